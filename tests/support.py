@@ -1,0 +1,55 @@
+"""Helpers that several test files share."""
+
+import json
+from contextlib import contextmanager
+from pathlib import Path
+
+import arviz_base
+import jax
+import numpy as np
+import numpyro.distributions as dist
+
+from workbench import models
+
+GOLDEN = json.loads((Path(__file__).parent / "golden.json").read_text())
+
+
+def golden_problem(case):
+    """Return the model and data of one independently computed case."""
+
+    def setting(value):
+        if isinstance(value, dict) and "dist" in value:
+            return getattr(dist, value["dist"])(*value["args"])
+        if isinstance(value, dict):
+            return build(value["kernel"], {k: v for k, v in value.items() if k != "kernel"})
+        return value
+
+    def build(name, settings):
+        return getattr(models, name)(**{key: setting(value) for key, value in settings.items()})
+
+    data = {key: np.array(value) for key, value in case["data"].items()}
+    return build(case["model"], case["settings"]), data
+
+
+def as_datatree(draws):
+    return arviz_base.from_dict({"posterior": draws})
+
+
+def failed_checks(verdict):
+    return {check.check for check in verdict.checks if not check.passed}
+
+
+@contextmanager
+def counting_compilations():
+    """Yield a list that gains an entry whenever JAX compiles."""
+    compiled = []
+
+    def listen(event, seconds, **details):
+        if event == "/jax/core/compile/backend_compile_duration":
+            compiled.append(details)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield compiled
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)

@@ -1,0 +1,1 @@
+"""The calls that users make. They join models, sampling, checks and reports."""

@@ -1,0 +1,100 @@
+"""Check a model and its data, and resolve the model's defaults, before anything compiles."""
+
+import difflib
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from workbench.results import Array, Data, Prepared
+
+
+def prepare(model: Any, data: Data | None, *, optional: tuple[str, ...] = ()) -> Prepared:
+    """Return the resolved model and private copies of its data. `optional` keys may be left out."""
+    if isinstance(model, type):
+        raise TypeError(f"Pass an instance, {model.__name__}(...), rather than the class.")
+    if not callable(model):
+        raise TypeError(
+            f"The model must be a NumPyro function or a model, got {type(model).__name__}."
+        )
+    if data is not None and not isinstance(data, Mapping):
+        raise TypeError(
+            f"The data must be a dict of the model's arguments, such as {{'X': X, 'y': y}}, "
+            f"got {type(data).__name__}."
+        )
+    data = dict(data or {})
+    checked = hasattr(model, "prepare")
+    _check_keys(model, data, optional, all_required=checked)
+    if not checked:
+        return Prepared(model, {key: _plain(value) for key, value in data.items()})
+    prepared: Prepared = model.prepare(**data)
+    owned = {key: _unshared(value, data.get(key)) for key, value in prepared.data.items()}
+    return prepared._replace(data=owned)
+
+
+def column_names(X: Any) -> list[str] | None:
+    """The names of a data frame's columns, if X is one and they are distinct."""
+    names = [str(name) for name in getattr(X, "columns", ())]
+    return names if names and len(set(names)) == len(names) else None
+
+
+def by_name(X: Any, columns: list[str] | None) -> Any:
+    """Put a data frame's columns in the order that they had in training."""
+    names = column_names(X)
+    if not (columns and names):
+        return X
+    if missing := [name for name in columns if name not in names]:
+        raise ValueError(f"X lacks the columns {missing}, which the model was fitted to.")
+    return X[[X.columns[names.index(name)] for name in columns]]
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{name} must be a whole number, at least {least}; got {value!r}.")
+    return int(value)
+
+
+def _check_keys(model: Any, data: Data, optional: tuple[str, ...], *, all_required: bool) -> None:
+    parameters = inspect.signature(model.prepare if all_required else model).parameters.values()
+    named = [p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
+    names = [p.name for p in named]
+    if not any(p.kind is p.VAR_KEYWORD for p in parameters):
+        for key in (key for key in data if key not in names):
+            lowered = {name.lower(): name for name in names}
+            near = difflib.get_close_matches(str(key).lower(), lowered, n=1)
+            hint = f" Did you mean {lowered[near[0]]!r}?" if near else ""
+            raise ValueError(f"The data has a key {key!r}, but the model takes {names}.{hint}")
+    for parameter in named:
+        name = parameter.name
+        absent = data.get(name) is None if all_required else name not in data
+        if (
+            absent
+            and name not in optional
+            and (all_required or parameter.default is parameter.empty)
+        ):
+            raise ValueError(f"The data is missing {name!r}; the model takes {names}.")
+
+
+def _plain(value: Any) -> Any:
+    """Copy arrays, lists of numbers and pandas objects into NumPy, floats in double precision."""
+    if not (isinstance(value, list) or hasattr(value, "__array__")) or isinstance(
+        value, np.generic
+    ):
+        return value
+    try:
+        array = np.ma.filled(value.astype(float), np.nan) if np.ma.isMA(value) else np.array(value)
+        if array.dtype == object:
+            array = array.astype(float)
+    except (TypeError, ValueError):
+        return value
+    if array.dtype.kind == "f":
+        return array.astype(float, copy=False)
+    if array.dtype.kind in "iu":
+        return array.astype(int, copy=False)
+    return array if array.dtype.kind == "b" else value
+
+
+def _unshared(array: Array, original: Any) -> Array:
+    """A fit must not change when the user later edits their own array."""
+    return array if array.flags.owndata and array is not original else array.copy()

@@ -1,0 +1,84 @@
+"""Build ArviZ DataTrees with named dimensions, and read draws back from them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from workbench.checks.names import Labels
+from workbench.results import Array, Values
+from workbench.sampling.story import Site
+
+SAMPLE_DIMS = ("chain", "draw")
+
+
+def stored_name(site: str) -> str:
+    """A DataTree's names cannot contain a slash, and its sample dimensions are taken."""
+    return f"{site}_" if site in SAMPLE_DIMS else site.replace("/", ".")
+
+
+def name_dimensions(model: Any, sites: Mapping[str, Site]) -> dict[str, tuple[str, ...]]:
+    """Name each site's axes as the model declares, else after its plates, else after the site."""
+    declared = getattr(model, "dims", {})
+    dims = {}
+    for name, site in sites.items():
+        given = declared.get(name, ())
+        given = given if len(given) == len(site.shape) else site.plates
+        dims[name] = tuple(
+            stored_name(dim if dim and dim not in sites else f"{name}_dim_{axis}")
+            for axis, dim in enumerate(given)
+        )
+    return dims
+
+
+class Groups:
+    """Makes the groups of one DataTree, which share their indexes."""
+
+    def __init__(self, dims: Mapping[str, tuple[str, ...]], labels: Mapping[Any, Any]) -> None:
+        self._dims, self._labels = dims, labels
+        self._indexes: dict[tuple[str, int], xr.indexes.PandasIndex] = {}
+
+    def make(self, values: Mapping[str, Any], leading: tuple[str, ...] = SAMPLE_DIMS) -> xr.Dataset:
+        variables = {}
+        indexes: dict[Any, xr.indexes.PandasIndex] = {}
+        for name, value in values.items():
+            own = self._dims.get(name, ())
+            if len(own) != np.ndim(value) - len(leading):
+                own = tuple(f"{name}_dim_{axis}" for axis in range(np.ndim(value) - len(leading)))
+            variable = xr.Variable((*leading, *own), value)
+            variables[stored_name(name)] = variable
+            indexes |= {dim: self._index(str(dim), size) for dim, size in variable.sizes.items()}
+        coords = {dim: index.create_variables()[dim] for dim, index in indexes.items()}
+        return xr.Dataset(variables, xr.Coordinates(coords, indexes))
+
+    def _index(self, dim: str, size: int) -> xr.indexes.PandasIndex:
+        if (dim, size) not in self._indexes:
+            labels = self._labels.get(dim)
+            entries = (
+                np.array(labels) if labels is not None and len(labels) == size else np.arange(size)
+            )
+            self._indexes[dim, size] = xr.indexes.PandasIndex(entries, dim, entries.dtype)
+        return self._indexes[dim, size]
+
+
+def read_draws(idata: Any, sites: Sequence[str] = ()) -> tuple[Values, Labels, Array | None]:
+    """Return each site's draws as (chain, draw, ...), their labels, and the divergences."""
+    if not isinstance(idata, xr.DataTree) or "posterior" not in idata.children:
+        raise TypeError(
+            f"Expected a Fit or a DataTree with a posterior group; got {type(idata).__name__}."
+        )
+    posterior = idata["posterior"].to_dataset()
+    if not posterior.data_vars or not set(SAMPLE_DIMS) <= set(posterior.dims):
+        raise ValueError("The posterior group must hold draws, along dimensions chain and draw.")
+    own_names = {stored_name(site): site for site in sites}
+    draws, labels = {}, {}
+    for stored, array in posterior.data_vars.items():
+        if set(SAMPLE_DIMS) <= set(array.dims):
+            name = own_names.get(str(stored), str(stored))
+            variable = array.variable.transpose(*SAMPLE_DIMS, ...)
+            draws[name] = variable.to_numpy()
+            labels[name] = [posterior[dim].to_numpy().tolist() for dim in variable.dims[2:]]
+    statistics = idata.children.get("sample_stats")
+    diverged = statistics is not None and "diverging" in statistics.data_vars
+    return draws, labels, idata["sample_stats"]["diverging"].to_numpy() if diverged else None

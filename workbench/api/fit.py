@@ -1,0 +1,247 @@
+"""Fit a model, and use the fit."""
+
+import sys
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from workbench.api import arguments
+from workbench.api.datatree import Groups, name_dimensions, read_draws, stored_name
+from workbench.api.predict import Predictor, new_arguments, predict
+from workbench.api.summary import summarise
+from workbench.checks.lint import explain_no_start, lint
+from workbench.checks.relabel import relabel_chains
+from workbench.results import Array, Data, Values
+from workbench.sampling.replay import (
+    as_key,
+    keys_from,
+    over_draws,
+    simulate_sites,
+    sites_at,
+    spanning,
+)
+from workbench.sampling.sampler import Sampler
+from workbench.sampling.story import Site
+from workbench.sampling.target import make_target, offered
+from workbench.sampling.warmup import NoFiniteStart
+
+MOST_STORED = 500_000_000  # numbers in one group of a DataTree: 4 GB
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """A model with its defaults resolved, its data, and the draws as an ArviZ DataTree.
+
+    `idata.attrs` records the seed and what the sampler chose.
+    """
+
+    model: Any
+    data: dict[str, Any]
+    idata: xr.DataTree
+    sites: dict[str, Site]
+    classes: Array | None = None  # a classifier's labels, in the order of its probabilities
+    columns: list[str] | None = None  # the names of X's columns
+    notes: tuple[str, ...] = ()  # what the user should know about this fit
+
+    @property
+    def draws(self) -> Values:
+        """Each site's draws, as (chain, draw, ...)."""
+        return read_draws(self.idata, list(self.sites))[0]
+
+    @property
+    def identified(self) -> list[str]:
+        """The sites worth summarising and diagnosing. A network's weights, for one, are not."""
+        declared = getattr(self.model, "identified", self.sites)
+        return [name for name in declared if stored_name(name) in self.idata["posterior"].data_vars]
+
+    def summary(self, probability: float = 0.9, **options: Any) -> pd.DataFrame:
+        """Return ArviZ's summary, rounded by Monte Carlo error. `options` go to `az.summary`."""
+        return summarise(
+            self.idata, list(map(stored_name, self.identified)), probability, **options
+        )
+
+    def predict(self, new: Any, *, site: str | None = None) -> Any:
+        """Predict a new observation, noise included, for each row of `new`, such as {"X": X_new}.
+
+        A regression gives a Prediction and a classifier a Classification. A plain function takes
+        its own arguments, and `site` chooses among several observed sites.
+        """
+        if not hasattr(self.model, "prepare"):
+            given = new_arguments(self.model, self.sites, new) if isinstance(new, dict) else new
+            data = arguments.prepare(self.model, given).data
+            predictor = Predictor.of(self.model, self.sites, data, self.classes, site)
+            return predict(predictor, self._pooled(), None, self.classes)
+        predictor = Predictor.of(self.model, self.sites, self.data, self.classes, site)
+        return predict(predictor, self._pooled(), self._new_rows(new), self.classes)
+
+    def add_log_likelihood(self) -> xr.DataTree:
+        """Add each observation's log likelihood at each draw to `idata`, for `az.loo`."""
+        return self._add_group("log_likelihood", pointwise_log_likelihood, self._pooled())
+
+    def add_posterior_predictive(self, seed: int = 0) -> xr.DataTree:
+        """Add a replicate of the observations at each draw to `idata`, for `az.plot_ppc_dist`."""
+        pooled = self._pooled()
+        keys = keys_from(seed, len(next(iter(pooled.values()))))
+        return self._add_group("posterior_predictive", _replicate, (keys, pooled))
+
+    def __repr__(self) -> str:
+        sizes = self.idata["posterior"].sizes
+        name = getattr(self.model, "__name__", type(self.model).__name__)
+        drawn = f"{sizes['chain']} chains of {sizes['draw']:,} draws"
+        return "\n".join([f"Fit of {name}: {drawn} of {', '.join(self.identified)}", *self.notes])
+
+    @property
+    def observed(self) -> list[str]:
+        return [name for name, site in self.sites.items() if site.kind == "observed"]
+
+    def _pooled(self) -> Values:
+        return {name: v.reshape(-1, *v.shape[2:]) for name, v in self.draws.items()}
+
+    def _new_rows(self, new: Any) -> Array:
+        if isinstance(new, dict) and "X" in new:
+            new = {**new, "X": arguments.by_name(new["X"], self.columns)}
+            new.pop("y", None)
+            shape, trained = (
+                np.shape(np.asarray(new["X"], object) if isinstance(new["X"], list) else new["X"]),
+                self.data["X"].shape,
+            )
+            if len(trained) == 2 and len(shape) in (1, 2) and (*shape, 1)[1] != trained[1]:
+                raise ValueError(
+                    f"The new X has shape {shape}, but the model was fitted to {trained[1]} "
+                    f"columns, so it needs shape (rows, {trained[1]})."
+                )
+        return np.asarray(arguments.prepare(self.model, new, optional=("y",)).data["X"])
+
+    def _add_group(self, group: str, function: Any, draws: Any) -> xr.DataTree:
+        sizes = self.idata["posterior"].sizes
+        leading = (sizes["chain"], sizes["draw"])
+        _check_storage(
+            group, np.prod(leading) * sum(np.prod(self.sites[n].shape) for n in self.observed)
+        )
+        values = over_draws(function, (self.model, self.data, self.observed), draws)
+        shaped = {name: v.reshape(*leading, *v.shape[1:]) for name, v in values.items()}
+        dims = name_dimensions(self.model, self.sites)
+        dims = {name: dims[name][: value.ndim - 2] for name, value in shaped.items()}
+        labels = {
+            dim: index.to_numpy()
+            for g in ("observed_data", "posterior")
+            for dim, index in self.idata[g].coords.items()
+        }
+        self.idata[group] = Groups(dims, labels).make(shaped)
+        return self.idata
+
+
+def fit(
+    model: Any,
+    data: Data | None = None,
+    *,
+    seed: int = 0,
+    chains: int = 4,
+    draws: int = 1000,
+    target_accept: float | None = None,
+    progress: bool | None = None,
+) -> Fit:
+    """Sample a model's posterior by NUTS.
+
+    `model` is one of workbench.models or any NumPyro function, and `data` holds its keyword
+    arguments. `draws` is for each chain. By default `target_accept` starts at 0.8 and rises if
+    transitions diverge, and progress is shown when standard error is a terminal.
+    """
+    began = time.perf_counter()
+    seed = arguments.whole_number("seed", seed, 0)
+    chains, draws = (
+        arguments.whole_number("chains", chains, 1),
+        arguments.whole_number("draws", draws, 1),
+    )
+    if target_accept is not None and not 0 < target_accept < 1:
+        raise ValueError(f"target_accept must lie between 0 and 1, got {target_accept}.")
+    model, clean, classes = arguments.prepare(model, data)
+    columns = arguments.column_names((data or {}).get("X"))
+
+    target = make_target(model, clean)
+    _check_storage("posterior", chains * draws * sum(np.prod(s) for _, s in target.program.outputs))
+    lint(model, clean, target)
+    shown = sys.stderr is not None and sys.stderr.isatty() if progress is None else progress
+    try:
+        sampler = Sampler(target, seed, chains, target_accept, shown)
+    except NoFiniteStart:
+        raise explain_no_start(model, clean) from None
+    sampled = sampler.draw(draws)
+    values = sampled.values
+    if symmetry := getattr(model, "symmetry", None):
+        values = relabel_chains(symmetry, values)
+
+    dims = name_dimensions(model, target.sites)
+    groups = Groups({"X": ("row", "feature")} | dims, {"feature": columns, "class": classes})
+    observed = _observations(model, clean, target.sites, values)
+    idata = xr.DataTree(
+        children={
+            "posterior": xr.DataTree(groups.make(values)),
+            "sample_stats": xr.DataTree(groups.make(sampled.statistics)),
+            "observed_data": xr.DataTree(groups.make(observed, leading=())),
+        }
+    )
+    idata.attrs = {"seed": seed, **sampler.settings, "seconds": time.perf_counter() - began}
+    notes = tuple(model.notes(**clean)) if hasattr(model, "notes") else ()
+    return Fit(model, clean, idata, target.sites, classes, columns, notes)
+
+
+def simulate(model: Any, data: Data | None = None, *, seed: int = 0) -> Values:
+    """Draw every site once from the prior: the parameters, and then the observations."""
+    model, clean, _ = arguments.prepare(model, data, optional=("y",))
+    keys = keys_from(arguments.whole_number("seed", seed, 0), 1)
+    return {name: value[0] for name, value in simulate_sites(model, clean, keys).items()}
+
+
+def pointwise_log_likelihood(given: tuple[Any, dict[str, Any], list[str]], draw: Values) -> Values:
+    """While tracing: the log density of each observation, at one draw."""
+    model, data, observed = given
+    if pointwise := offered(model, "pointwise"):
+        return {observed[0]: pointwise(draw, **data)}
+    sites = sites_at(model, data, draw, observed)
+    return {name: site["fn"].log_prob(site["value"]) for name, site in sites.items()}
+
+
+def _replicate(given: tuple[Any, dict[str, Any], list[str]], keyed: tuple[Any, Values]) -> Values:
+    model, data, observed = given
+    key, draw = as_key(keyed[0]), keyed[1]
+    if complete := offered(model, "replicate"):
+        return {observed[0]: complete(key, draw, **data)}
+    sites = sites_at(model, data, draw, observed)
+    return {
+        name: spanning(site["fn"], site["value"]).sample(own_key)
+        for (name, site), own_key in zip(
+            sites.items(), jax.random.split(key, len(sites)), strict=True
+        )
+    }
+
+
+def _observations(
+    model: Any, data: dict[str, Any], sites: dict[str, Site], values: Values
+) -> Values:
+    """Each observed site's value: one of the arguments or, failing that, computed by the story."""
+    observed = {name: site for name, site in sites.items() if site.kind == "observed"}
+    found = {name: data[site.argument] for name, site in observed.items() if site.argument}
+    if computed := [name for name in observed if name not in found]:
+
+        def read(given: Any, draw: Values) -> Any:
+            sites = sites_at(given[0], given[1], draw, computed)
+            return {n: jnp.asarray(s["value"]) for n, s in sites.items()}
+
+        one = {name: value[0, :1] for name, value in values.items()}
+        found |= {name: value[0] for name, value in over_draws(read, (model, data), one).items()}
+    return found
+
+
+def _check_storage(group: str, numbers: Any) -> None:
+    if numbers > MOST_STORED:
+        raise ValueError(
+            f"The {group} group would hold {int(numbers):,} numbers, and the limit is "
+            f"{MOST_STORED:,}. Ask for fewer draws, or store fewer sites."
+        )

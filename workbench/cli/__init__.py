@@ -1,0 +1,34 @@
+"""The command line: arguments in, results out. It imports JAX only for a command that needs it."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from workbench.cli import analyses
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="workbench",
+        description="Bayesian models whose answers are checked.",
+        epilog="Exit status: 0 done, 1 a check did not pass, 2 bad input.",
+    )
+    commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+    analyses.add_commands(commands)
+    for command in commands.choices.values():
+        command.add_argument("--json", action="store_true", help="print the result as JSON")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(argv)
+    try:
+        return int(options.command(options))
+    except (ValueError, OSError) as error:
+        print(f"workbench: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED

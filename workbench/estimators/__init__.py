@@ -1,0 +1,1 @@
+"""The sheets' training algorithms, to be shown beside the posterior."""

@@ -1,0 +1,186 @@
+"""Plain values that pass between the layers and out to users."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+type Array = NDArray[Any]
+type Values = dict[str, Array]
+type Data = Mapping[str, Any]
+type Status = Literal["pass", "fail", "inconclusive", "no-reference"]
+
+
+class NoReference(ValueError):
+    """No exact answer exists, or it would cost too much. The message says which."""
+
+
+class Prepared(NamedTuple):
+    """A model with its defaults filled in, and the clean arrays that its story takes."""
+
+    model: Any
+    data: dict[str, Any]
+    classes: Array | None = None  # a classifier's sorted labels; `y` holds their positions
+
+
+class Symmetry(NamedTuple):
+    """Sites whose first axis runs over components. Components of equal `kinds` can swap."""
+
+    sites: tuple[str, ...]
+    kinds: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What a new observation will be at each row.
+
+    `sd` includes the noise; `mean_sd` is the part that comes from the parameters.
+    `quantiles(levels, of_mean)` gives one row for each level.
+    """
+
+    mean: Array
+    sd: Array
+    mean_sd: Array
+    quantiles: Callable[[Array, bool], Array] = field(repr=False, compare=False)
+    extrapolated: Array | None = None  # rows far outside the training range
+
+    def interval(
+        self, probability: float = 0.9, *, of: Literal["observation", "mean"] = "observation"
+    ) -> tuple[Array, Array]:
+        """Return the lower and upper ends of the central interval."""
+        if not 0 < probability < 1:
+            raise ValueError(f"probability must lie between 0 and 1, got {probability}.")
+        if of not in ("observation", "mean"):
+            raise ValueError(f"of must be 'observation' or 'mean', got {of!r}.")
+        tail = (1 - probability) / 2
+        lower, upper = self.quantiles(np.array([tail, 1 - tail]), of == "mean")
+        return lower, upper
+
+
+@dataclass(frozen=True)
+class Classification:
+    """The probability of each class at each row, as (rows, classes)."""
+
+    probabilities: Array
+    classes: Array
+    extrapolated: Array | None = None  # rows far outside the training range
+
+    @property
+    def predicted(self) -> Array:
+        """The most probable label, t*."""
+        return self.classes[self.probabilities.argmax(axis=-1)]
+
+    @property
+    def error_probability(self) -> Array:
+        """The chance that `predicted` is wrong, Δt*."""
+        return np.asarray(1 - self.probabilities.max(axis=-1))
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """The smallest errors that a run would catch nine times in ten, in any one quantity."""
+
+    mean_in_sds: float
+    variance_percent: float
+
+    def __str__(self) -> str:
+        return (
+            f"an error of {self.mean_in_sds:.2g} sd in a mean, "
+            f"or {self.variance_percent:.3g}% in a variance"
+        )
+
+
+class Check(NamedTuple):
+    """One comparison. `z` is its error in units of Monte Carlo error."""
+
+    check: str
+    quantity: str
+    exact: float
+    sampled: float
+    mcse: float
+    z: float
+    passed: bool
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Whether draws agree with the exact answer, and how small an error would have shown.
+
+    `reasons` says why the status is not "pass"; `notes` hold whatever else a reader should know.
+    """
+
+    status: Status
+    reference: str
+    checks: tuple[Check, ...] = ()
+    resolution: Resolution | None = None
+    diagnostics: Mapping[str, float] = field(default_factory=dict)
+    reasons: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """Every comparison, one a row."""
+        import pandas as pd
+
+        return pd.DataFrame(self.checks, columns=list(Check._fields))
+
+    @property
+    def headline(self) -> str:
+        return {
+            "pass": "The draws agree with the reference.",
+            "fail": "The fit is wrong.",
+            "inconclusive": "The draws are too unreliable to judge.",
+            "no-reference": "The diagnostics are clean, but there is no exact answer to compare.",
+        }[self.status]
+
+    def raise_unless_passed(self) -> None:
+        """Raise AssertionError, with the printed verdict, unless the status is "pass"."""
+        __tracebackhide__ = True
+        if self.status != "pass":
+            raise AssertionError(str(self))
+
+    def worst(self) -> list[tuple[Check, int, int]]:
+        """For each kind of check: its worst comparison, how many passed and how many ran."""
+        kinds: dict[str, list[Check]] = {}
+        for check in self.checks:
+            kinds.setdefault(check.check, []).append(check)
+        return [
+            (
+                max(checks, key=lambda check: (not check.passed, abs(check.z))),
+                sum(check.passed for check in checks),
+                len(checks),
+            )
+            for checks in kinds.values()
+        ]
+
+    def __str__(self) -> str:
+        lines = [f"{self.status.upper()}: {self.headline}"]
+        lines += [f"  - {reason}" for reason in self.reasons]
+        lines.append(f"Reference: {self.reference}")
+        if self.checks:
+            lines += ["", *self._table_lines(), ""]
+        if self.resolution and self.status == "pass":
+            lines.append(f"This run would have caught {self.resolution}.")
+        if self.diagnostics:
+            shown = (
+                f"{name} {value:.3f}" if name == "R-hat" else f"{name} {value:,.0f}"
+                for name, value in self.diagnostics.items()
+            )
+            lines.append(f"Diagnostics: {', '.join(shown)}.")
+        return "\n".join([*lines, *self.notes])
+
+    __repr__ = __str__
+
+    def _table_lines(self) -> list[str]:
+        rows = [("check", "passed", "worst", "exact", "sampled", "error / MCSE")]
+        for check, passed, count in self.worst():
+            z = "" if np.isnan(check.z) else f"{check.z:+.1f}"
+            exact, sampled = f"{check.exact:.6g}", f"{check.sampled:.6g}"
+            rows.append((check.check, f"{passed}/{count}", check.quantity, exact, sampled, z))
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -1,0 +1,1 @@
+"""From a log density to draws. Nothing here knows a particular model."""

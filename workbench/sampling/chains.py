@@ -1,0 +1,139 @@
+"""Run chains side by side in short calls, which keeps the progress bar live and Ctrl-C prompt."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from workbench.sampling.compiled import compile_target, log_densities
+from workbench.sampling.kernel import STATISTICS, Chain, Geometry, Orders, mode_slots
+from workbench.sampling.modes import Mode
+from workbench.sampling.runtime import in_parallel
+from workbench.sampling.target import Target
+
+SECONDS_PER_CALL = 0.2
+FIRST_CALL_WORK = 2e8
+
+
+@dataclass(frozen=True)
+class Metric:
+    """z = centre + scale u, where `scale` is a matrix or, in high dimension, its diagonal."""
+
+    centre: Any
+    scale: Any
+
+    def position(self, u: Any) -> Any:
+        return self.centre + (u @ self.scale.T if self.scale.ndim == 2 else u * self.scale)
+
+    def whitened(self, z: Any) -> Any:
+        offset = z - self.centre
+        return (
+            np.linalg.solve(self.scale, offset.T).T if self.scale.ndim == 2 else offset / self.scale
+        )
+
+
+@dataclass(frozen=True)
+class Records:
+    """What a run recorded, as (chain, draw, column)."""
+
+    table: Any
+
+    def __getitem__(self, statistic: str) -> Any:
+        return self.table[..., STATISTICS.index(statistic)]
+
+    @property
+    def values(self) -> Any:
+        return self.table[..., len(STATISTICS) :]
+
+
+class Chains:
+    """The chains' current points, and the settings under which they move."""
+
+    def __init__(
+        self,
+        target: Target,
+        rng: np.random.Generator,
+        points: Any,
+        metric: Metric,
+        modes: list[list[Mode]],
+        on_progress: Callable[[int], object],
+    ) -> None:
+        self.target, self.rng, self.on_progress = target, rng, on_progress
+        self.student = False
+        self.thinning = 1
+        self.step_size = 1.3 * target.program.size**-0.25
+        self.points, self.log_density = points, log_densities(target, points)[0]
+        self._budget = FIRST_CALL_WORK / (target.program.density.work + metric.scale.size + 500)
+        self.set_geometry(metric, modes)
+
+    def set_geometry(self, metric: Metric, modes: list[list[Mode]]) -> None:
+        """Change the whitening, and the modes that each chain jumps between."""
+        self.metric, self.modes = metric, modes
+        self.jumps = [len(own) > 1 and mode_slots(len(metric.centre)) > 0 for own in modes]
+        shared = jax.device_put(_geometry(metric, []))
+        self._geometries = [
+            jax.device_put(_geometry(metric, own)) if jumps else shared
+            for own, jumps in zip(modes, self.jumps, strict=True)
+        ]
+
+    def run(self, draws: int, target_accept: float = 0.0) -> Records:
+        """Move every chain on. With a target acceptance rate, adapt the step size meanwhile."""
+        advance = compile_target(self.target).advance
+        states = self._states()
+        blocks: list[list[Any]] = [[] for _ in states]
+        left = [draws] * len(states)
+
+        def run_block(index: int) -> int:
+            thinning = 1 if target_accept else self.thinning
+            settings = (target_accept, self.student, self.jumps[index], self.target.proposals)
+            orders = np.array(Orders(left[index], max(self._budget, 1), thinning, *settings), float)
+            began = time.perf_counter()
+            states[index], records, count = advance(
+                self.target.operands, self._geometries[index], orders, states[index]
+            )
+            block = np.asarray(records)[: int(count)].copy()
+            leapfrogs = thinning * (Records(block)["n_steps"] + self.target.proposals).sum()
+            self._budget = leapfrogs * SECONDS_PER_CALL / (time.perf_counter() - began)
+            blocks[index].append(block)
+            left[index] -= len(block)
+            return len(block)
+
+        while any(left):
+            self.on_progress(sum(in_parallel(run_block, np.flatnonzero(left).tolist())))
+
+        self.points = self.metric.position(np.array([state.u for state in states]))
+        records = Records(np.array([np.concatenate(own) for own in blocks]))
+        self.log_density = records["lp"][:, -1]
+        if target_accept:
+            self.step_size = float(np.exp(np.mean([np.asarray(s.averaging)[1] for s in states])))
+        return records
+
+    def _states(self) -> list[Chain]:
+        log_step = np.log(self.step_size)
+        averaging = np.array([0.0, 0.0, 0.0, 0.0, log_step])
+        keys = self.rng.integers(2**32, size=(len(self.points), 2), dtype=np.uint32)
+        return [
+            Chain(u, np.zeros_like(u), key, np.float64(np.nan), log_density, log_step, averaging)
+            for u, key, log_density in zip(
+                self.metric.whitened(self.points), keys, self.log_density, strict=True
+            )
+        ]
+
+
+def _geometry(metric: Metric, modes: list[Mode]) -> Geometry:
+    size = len(metric.centre)
+    slots = mode_slots(size)
+    weights, log_heights = np.zeros(slots), np.full(slots, -np.inf)
+    centres, (scales, inverses) = np.zeros((slots, size)), np.zeros((2, slots, size, size))
+    for slot, mode in enumerate(modes[:slots]):
+        # Laplace masses are rough, so light modes are proposed more often than they suggest.
+        log_weight = (mode.log_mass - modes[0].log_mass) / 2
+        centres[slot] = metric.whitened(mode.centre)
+        scales[slot] = np.linalg.solve(metric.scale, mode.scale)
+        inverses[slot] = mode.inverse_scale @ metric.scale
+        weights[slot] = np.exp(log_weight)
+        log_heights[slot] = log_weight - np.linalg.slogdet(scales[slot])[1]
+    return Geometry(metric.centre, metric.scale, weights, log_heights, centres, scales, inverses)

@@ -1,0 +1,98 @@
+"""Compile a program's four functions side by side, once."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from workbench.sampling import kernel, newton
+from workbench.sampling.runtime import in_parallel
+from workbench.sampling.story import flatten
+from workbench.sampling.target import Operands, Program, Target
+
+DENSITY_BATCH = 32
+
+
+class Compiled(NamedTuple):
+    """Each function takes the target's operands first."""
+
+    advance: Callable[..., Any]
+    climb: Callable[..., Any] | None  # None where the metric is diagonal
+    densities: Callable[..., Any]
+    location: Callable[..., Any]
+
+
+_compiled: WeakKeyDictionary[Program, Compiled] = WeakKeyDictionary()
+
+
+def compile_target(target: Target) -> Compiled:
+    program = target.program
+    if program not in _compiled:
+        jobs = [functools.partial(job, program, target.operands) for job in _JOBS]
+        _compiled[program] = Compiled(*in_parallel(lambda job: job(), jobs))
+    return _compiled[program]
+
+
+def log_densities(target: Target, points: Any) -> Any:
+    """Return the true and the guiding log density at each row of `points`, as (2, rows)."""
+    densities = compile_target(target).densities
+    results = []
+    for start in range(0, len(points), DENSITY_BATCH):
+        block = points[start : start + DENSITY_BATCH]
+        padded = np.resize(block, (DENSITY_BATCH, target.program.size))
+        results.append(np.asarray(densities(target.operands, padded, len(block)))[: len(block)])
+    return np.nan_to_num(np.concatenate(results).T, nan=-np.inf, neginf=-np.inf, posinf=-np.inf)
+
+
+def _compile(function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
+    return jax.jit(function).lower(*arguments).compile()
+
+
+def _floats(*shape: int) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(shape, float)
+
+
+def _advance(program: Program, operands: Operands) -> Callable[..., Any]:
+    size, slots = program.size, kernel.mode_slots(program.size)
+    vector, number = _floats(size), _floats()
+    modes = [_floats(slots, *[size] * rank) for rank in (0, 0, 1, 2, 2)]
+    geometry = kernel.Geometry(vector, _floats(size, size) if program.dense else vector, *modes)
+    key = jax.ShapeDtypeStruct((2,), np.uint32)
+    chain = kernel.Chain(vector, vector, key, number, number, number, _floats(5))
+    orders = _floats(len(kernel.Orders._fields))
+    return _compile(functools.partial(kernel.advance, program), operands, geometry, orders, chain)
+
+
+def _climb(program: Program, operands: Operands) -> Callable[..., Any] | None:
+    if not program.dense:
+        return None
+    size, flag = program.size, jax.ShapeDtypeStruct((), bool)
+    state = newton.Climb(_floats(size), _floats(size, size), _floats(), _floats(), flag, flag)
+    return _compile(functools.partial(newton.climb, program), operands, state, 0)
+
+
+def _densities(program: Program, operands: Operands) -> Callable[..., Any]:
+    def densities(operands: Operands, points: Any, count: Any) -> Any:
+        def fill(row: Any, results: Any) -> Any:
+            true = program.log_density(operands, points[row])
+            guide = program.log_guide(operands, points[row]) if program.stand_in else true
+            return results.at[row].set(jnp.array([true, guide]))
+
+        return jax.lax.fori_loop(0, count, fill, jnp.zeros((DENSITY_BATCH, 2)))
+
+    return _compile(densities, operands, _floats(DENSITY_BATCH, program.size), 0)
+
+
+def _location(program: Program, operands: Operands) -> Callable[..., Any]:
+    def location(operands: Operands) -> Any:
+        parts = program.location(operands["location"])
+        return jnp.stack([flatten(program.latents, part) for part in parts])
+
+    return _compile(location, operands)
+
+
+_JOBS: tuple[Any, ...] = (_advance, _climb, _densities, _location)

@@ -1,0 +1,144 @@
+"""Find the posterior's modes from several starts. Each chain searches for itself.
+
+Chains that shared an incomplete list of modes would agree on a wrong answer. With their own lists
+they disagree, and R-hat says so.
+"""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from workbench.sampling.compiled import compile_target
+from workbench.sampling.kernel import mode_slots
+from workbench.sampling.newton import Climb
+from workbench.sampling.runtime import in_parallel
+from workbench.sampling.story import unflatten
+from workbench.sampling.target import Target
+
+ITERATIONS = 80
+NEGLIGIBLE = 12.0  # nats of mass below the best mode
+CHEAP_HESSIAN = 2e4  # in `work`; dearer targets get fewer starts
+WORK_PER_CALL = 1e8
+WORK_PER_SEARCH = 2e8  # for the further rounds that several modes call for
+MOST_ROUNDS = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """A Laplace approximation, N(centre, scale scale')."""
+
+    centre: Any
+    scale: Any
+    log_height: float
+    converged: bool
+
+    @cached_property
+    def inverse_scale(self) -> Any:
+        return np.linalg.inv(self.scale)
+
+    @cached_property
+    def log_mass(self) -> float:
+        return self.log_height + float(np.linalg.slogdet(self.scale)[1])
+
+    def is_among(self, modes: list["Mode"]) -> bool:
+        distances = (m.inverse_scale @ (self.centre - m.centre) for m in modes)
+        return any(distance @ distance < 0.25 for distance in distances)
+
+
+class Starts:
+    """Points to climb from: the model's own, or scattered near and far around the prior."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.centre, self.spread = np.asarray(compile_target(target).location(target.operands))
+        self.near = np.minimum(self.spread, 1.0)
+
+    def scattered(self, rng: np.random.Generator, reach: Any) -> Any:
+        return self.centre + reach * rng.uniform(-2, 2, self.centre.shape)
+
+    def rounds(self, rng: np.random.Generator, count: int) -> Iterator[list[Any]]:
+        reaches = itertools.cycle([self.near, self.spread, self.near, 3 * self.spread])
+        while True:
+            if self.target.starts is None:
+                yield [self.scattered(rng, next(reaches)) for _ in range(count)]
+            else:
+                yield [self._with(given, rng) for given in self.target.starts(rng)]
+
+    def _with(self, given: dict[str, Any], rng: np.random.Generator) -> Any:
+        z = self.scattered(rng, self.near)
+        for name, part in unflatten(self.target.program.latents, z).items():
+            part[...] = given.get(name, part)
+        return z
+
+
+def find_modes(starts: Starts, rngs: list[np.random.Generator]) -> list[list[Mode]]:
+    """Return each chain's modes, heaviest first. The lists are empty if there is no mode."""
+    program = starts.target.program
+    if not program.dense:
+        return [[] for _ in rngs]
+    hessian_work = program.size * (program.density.work + program.size**2)
+    per_round = 4 if hessian_work < CHEAP_HESSIAN else 2 if mode_slots(program.size) else 1
+    rounds = [starts.rounds(rng, per_round) for rng in rngs]
+    found: list[list[Mode]] = [[] for _ in rngs]
+    searching, spent = list(range(len(rngs))), 0.0
+    for _ in range(MOST_ROUNDS):
+        jobs = [(chain, z) for chain in searching for z in next(rounds[chain])]
+        climbed = _climb_all(starts, [z for _, z in jobs], hessian_work)
+        for (chain, _), mode in zip(jobs, climbed, strict=True):
+            if mode and not mode.is_among(found[chain]):
+                found[chain].append(mode)
+        pooled = _heaviest(list(itertools.chain(*found)))
+        spent += len(jobs) * hessian_work * ITERATIONS / 4
+        if not 1 < len(pooled) <= mode_slots(program.size) or spent > WORK_PER_SEARCH:
+            break
+        searching = [c for c, own in enumerate(found) if not all(m.is_among(own) for m in pooled)]
+        if not searching:
+            break
+    # A chain that found only negligible modes would be stuck in one, so it takes the best known.
+    return [
+        [mode for mode in _heaviest(own) if mode.is_among(pooled)] or pooled[:1] for own in found
+    ]
+
+
+def _heaviest(modes: list[Mode]) -> list[Mode]:
+    """The distinct modes that matter. Failing any, the best point at which a climb stalled."""
+    converged = sorted((m for m in modes if m.converged), key=lambda mode: -mode.log_mass)
+    if not converged:
+        return sorted(modes, key=lambda mode: -mode.log_height)[:1]
+    kept: list[Mode] = []
+    for mode in converged:
+        if mode.log_mass > converged[0].log_mass - NEGLIGIBLE and not mode.is_among(kept):
+            kept.append(mode)
+    return kept
+
+
+def _climb_all(starts: Starts, points: list[Any], hessian_work: float) -> list[Mode | None]:
+    climb = compile_target(starts.target).climb
+    assert climb is not None
+    per_call = int(np.clip(WORK_PER_CALL // hessian_work, 1, ITERATIONS))
+
+    def climb_on(state: Climb) -> Climb:
+        if state.finished:
+            return state
+        return Climb(*map(np.asarray, climb(starts.target.operands, state, per_call)))
+
+    zero, no = np.float64(0), np.False_
+    states = [Climb(z, np.diag(starts.near), zero, zero, no, no) for z in points]
+    for _ in range(ITERATIONS // per_call):
+        states = in_parallel(climb_on, states)
+        if all(state.finished for state in states):
+            break
+    return [
+        Mode(state.z, state.whitening, -float(state.energy), bool(state.distance < 0.01))
+        if state.convex and np.isfinite(state.energy) and _invertible(state.whitening)
+        else None
+        for state in states
+    ]
+
+
+def _invertible(matrix: Any) -> bool:
+    return bool(np.isfinite(matrix).all() and np.isfinite(np.linalg.slogdet(matrix)[1]))

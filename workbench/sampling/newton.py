@@ -1,0 +1,84 @@
+"""Climb to a mode by Newton's method, and keep the whitening of the curvature found there.
+
+Each Hessian is taken in the coordinates that the last one whitened. So the climb does not depend
+on the units of the parameters, and never squares a bad condition number.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from workbench.sampling.target import Operands, Program
+
+CONVERGED = 1e-4  # squared distance to the mode, in standard deviations
+FLAT = 1e-10  # curvature below this share of the diagonal's is taken for none
+HALVINGS, DOUBLINGS = 60, 12
+HESSIAN_ELEMENTS = 2**22  # held at once
+
+
+class Climb(NamedTuple):
+    z: Any
+    whitening: Any  # L, with L L' the inverse of the (absolute) Hessian
+    energy: Any  # minus the log density
+    distance: Any  # squared length of the last Newton step, in standard deviations
+    convex: Any
+    finished: Any
+
+
+def climb(program: Program, operands: Operands, state: Climb, iterations: Any) -> Climb:
+    """Take up to `iterations` Newton steps."""
+    batch = max(1, HESSIAN_ELEMENTS // program.density.largest)
+
+    def energy_at(z: Any) -> Any:
+        return -program.log_guide(operands, z)
+
+    def iterate(carry: tuple[Any, Climb]) -> tuple[Any, Climb]:
+        count, (z, basis, *_) = carry
+        (energy, gradient), curvature = jax.linearize(jax.value_and_grad(energy_at), z)
+        if batch >= program.size:
+            columns = jax.vmap(curvature)(basis.T)[1]
+        else:
+            columns = lax.map(curvature, basis.T)[1]
+        hessian = columns @ basis
+        finite = jnp.isfinite(energy) & jnp.isfinite(hessian).all() & jnp.isfinite(gradient).all()
+
+        diagonal = jnp.abs(jnp.diag(hessian))
+        unit = jnp.where(diagonal > 0, lax.rsqrt(diagonal), 1.0)
+        balanced = jnp.where(finite, unit[:, None] * hessian * unit, jnp.eye(program.size))
+        eigenvalues, axes = jnp.linalg.eigh(balanced)
+        basis = (basis * unit) @ axes * lax.rsqrt(jnp.maximum(jnp.abs(eigenvalues), FLAT))
+        slope = gradient @ basis
+        distance = slope @ slope
+
+        step = -basis @ slope
+        length = _line_search(lambda t: energy_at(z + t * step), energy, distance)
+        # An eigenvalue near the floor is inaccurate, so whiten once more before trusting it.
+        settled = (distance < CONVERGED) & ((jnp.abs(eigenvalues).min() > 1e-6) | (count > 2))
+        finished = ~finite | settled | ((length == 0) & (distance >= CONVERGED))
+        z = jnp.where(finished, z, z + length * step)
+        energy = jnp.where(finite, energy, jnp.inf)
+        return count + 1, Climb(z, basis, energy, distance, eigenvalues[0] > FLAT, finished)
+
+    return lax.while_loop(lambda c: (c[0] < iterations) & ~c[1].finished, iterate, (0, state))[1]
+
+
+def _line_search(energy_along: Any, energy: Any, distance: Any) -> Any:
+    """Halve the step until it descends, or double it while it beats the quadratic's forecast."""
+
+    def attempt(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        length, best_length, best, _ = carry
+        value = energy_along(length)
+        better = value < best
+        steep = (length > 1) | (energy - value > 0.55 * distance)
+        longer = better & (length >= 1) & (length < 2**DOUBLINGS) & steep
+        shorter = ~better & (best_length == 0) & (length > 2.0**-HALVINGS)
+        return (
+            jnp.where(longer, 2 * length, length / 2),
+            jnp.where(better, length, best_length),
+            jnp.where(better, value, best),
+            longer | shorter,
+        )
+
+    return lax.while_loop(lambda c: c[3], attempt, (1.0, 0.0, energy, distance >= CONVERGED))[1]

@@ -1,0 +1,134 @@
+"""Warm up, then draw; and draw again, more carefully, if the first attempt went wrong."""
+
+import sys
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from workbench.sampling.chains import Records
+from workbench.sampling.kernel import MAX_TREE_DEPTH
+from workbench.sampling.runtime import in_float64
+from workbench.sampling.story import unflatten
+from workbench.sampling.target import Target
+from workbench.sampling.warmup import FIRST_WINDOW, start_chains, warm_up
+
+CAREFUL_ACCEPTANCE = (0.95, 0.99, 0.998)
+RETRY_WORK = 3e11  # no further attempt after one that cost this much
+LONGEST_REJECTION = 40  # a longer stay shows a tail heavier than the stand-in's
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Arrays of shape (chain, draw, ...), under the model's names and ArviZ's."""
+
+    values: dict[str, Any]
+    statistics: dict[str, Any]
+
+
+class Sampler:
+    """Tuned chains. Each call of `draw` continues from the last."""
+
+    @in_float64
+    def __init__(
+        self,
+        target: Target,
+        seed: int | np.random.SeedSequence,
+        chains: int = 4,
+        target_accept: float | None = None,
+        progress: bool = False,
+    ) -> None:
+        self._target_accept = target_accept
+        self._bar = _ProgressBar(progress)
+        self._discarded: list[int] = []
+        with self._bar.stage("warming up"):
+            self._chains = start_chains(
+                target, np.random.default_rng(seed), chains, self._bar.update
+            )
+            self._route = warm_up(self._chains, target_accept)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What warm-up chose, and the divergences of any attempts that were discarded."""
+        return {
+            "route": self._route,
+            "modes": max(map(len, self._chains.modes)),
+            "thinning": self._chains.thinning,
+            "step_size": self._chains.step_size,
+            "retries": len(self._discarded),
+            "discarded_divergences": sum(self._discarded),
+        }
+
+    @in_float64
+    def draw(self, count: int, *, retry: bool = True) -> Draws:
+        """Return `count` draws a chain. With `retry`, divergences bring a smaller step."""
+        chains = self._chains
+        records = self._run(count)
+        if retry and chains.student and _longest_run(records["corrected"]) > LONGEST_REJECTION:
+            with self._bar.stage("warming up without the stand-in"):
+                self._route = warm_up(chains, self._target_accept, allow_student=False)
+            records = self._run(count)
+        for acceptance in CAREFUL_ACCEPTANCE if retry else ():
+            work = records["n_steps"].sum() * chains.thinning * chains.target.program.density.work
+            if not records["diverging"].any() or work > RETRY_WORK:
+                break
+            if acceptance > (self._target_accept or 0):
+                self._discarded.append(int(records["diverging"].sum()))
+                self._target_accept, previous = acceptance, chains.step_size
+                with self._bar.stage("divergences: finding a smaller step"):
+                    chains.run(FIRST_WINDOW, acceptance)
+                chains.step_size = min(chains.step_size, 0.7 * previous)
+                records = self._run(count)
+        return self._named(records)
+
+    def _run(self, count: int) -> Records:
+        with self._bar.stage("sampling", count * len(self._chains.points)):
+            return self._chains.run(count)
+
+    def _named(self, records: Records) -> Draws:
+        program = self._chains.target.program
+        named = unflatten(program.outputs, records.values)
+        values = {
+            name: value.astype(dtype)
+            for (name, value), dtype in zip(named.items(), program.output_types, strict=True)
+        }
+        steps = records["n_steps"].astype(int)
+        statistics = {
+            **{name: records[name].copy() for name in ("lp", "energy", "acceptance_rate")},
+            "diverging": records["diverging"] > 0,
+            "n_steps": steps,
+            "tree_depth": np.frexp(steps)[1],
+            "reached_max_treedepth": steps >= 2**MAX_TREE_DEPTH - 1,
+            "step_size": np.full(steps.shape, self._chains.step_size),
+        }
+        if self._chains.student or program.stand_in:
+            statistics["stand_in_rejected"] = records["corrected"] > 0
+        if any(self._chains.jumps) or program.propose:
+            statistics["jumped"] = records["jumped"] > 0
+        return Draws(values, statistics)
+
+
+def _longest_run(flags: Any) -> int:
+    breaks = np.flatnonzero(np.pad(flags, ((0, 0), (1, 1))) == 0)
+    return int(np.diff(breaks).max()) - 1
+
+
+class _ProgressBar:
+    """One line on standard error, which clears itself."""
+
+    def __init__(self, shown: bool) -> None:
+        self._shown = shown
+        self._bar: Any = None
+
+    def stage(self, name: str, total: int | None = None) -> Any:
+        if not self._shown:
+            return nullcontext()
+        from tqdm import tqdm
+
+        self._bar = tqdm(desc=name, total=total, unit=" draws", leave=False, file=sys.stderr)
+        return self._bar
+
+    def update(self, count: int) -> None:
+        if self._bar is not None:
+            self._bar.update(count)

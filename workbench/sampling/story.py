@@ -1,0 +1,157 @@
+"""Read a NumPyro program: its sites, and its density over one flat unconstrained vector."""
+
+import math
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpyro import handlers
+from numpyro.distributions import Unit, biject_to, constraints
+from numpyro.infer.util import potential_energy
+
+from workbench.sampling.runtime import in_float64
+from workbench.sampling.staging import trace
+
+type Story = Callable[..., Any]
+type Layout = tuple[tuple[str, tuple[int, ...]], ...]
+
+
+def _restore_submodules() -> None:
+    """ArviZ 1.3 loads NumPyro lazily. If a program then imports numpyro.distributions first, that
+    package runs twice and loses its submodules as attributes, and `numpyro.factor` fails."""
+    for name, module in list(sys.modules.items()):
+        parent, _, child = name.rpartition(".")
+        if parent.startswith("numpyro.") and parent in sys.modules:
+            vars(sys.modules[parent]).setdefault(child, module)
+
+
+_restore_submodules()
+
+
+class Site(NamedTuple):
+    kind: Literal["latent", "deterministic", "observed"]
+    shape: tuple[int, ...]
+    plates: tuple[str | None, ...]  # the plate of each axis, where it has one
+    argument: str | None  # the data key whose value an observed site takes unchanged
+
+
+def unflatten(layout: Layout, flat: Any) -> dict[str, Any]:
+    """Cut the last axis of `flat` into named arrays."""
+    values, start = {}, 0
+    for name, shape in layout:
+        stop = start + math.prod(shape)
+        values[name] = flat[..., start:stop].reshape((*flat.shape[:-1], *shape))
+        start = stop
+    return values
+
+
+def flatten(layout: Layout, values: Mapping[str, Any]) -> jax.Array:
+    return jnp.concatenate([jnp.ravel(values[name]).astype(float) for name, _ in layout])
+
+
+def is_latent(site: Mapping[str, Any]) -> bool:
+    return site["type"] == "sample" and not site["is_observed"]
+
+
+def log_density(
+    story: Story, data: Mapping[str, Any], unconstrained: Mapping[str, Any]
+) -> tuple[jax.Array, dict[str, Any]]:
+    """Return the log density, Jacobians included, and the latent and deterministic values."""
+    with handlers.trace() as sites:
+        energy = potential_energy(story, (), dict(data), dict(unconstrained))
+    values = {
+        name: site["value"]
+        for name, site in sites.items()
+        if is_latent(site) or site["type"] == "deterministic"
+    }
+    return -energy, values
+
+
+def prior_location(story: Story, data: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return where each latent site's prior lies, and how wide it is, in unconstrained space."""
+    centres, spreads = {}, {}
+    for name, site in _visit(story, data, _typical_value).items():
+        if is_latent(site):
+            support = site["fn"].support
+            centre = biject_to(support).inv(site["value"])
+            spread = jnp.ones(jnp.shape(centre))
+            if getattr(support, "base_constraint", support) is constraints.real:
+                spread = spread * jnp.sqrt(_moment(site["fn"], "variance"))
+            centres[name] = centre
+            spreads[name] = jnp.where(jnp.isfinite(spread) & (spread > 0), spread, 1.0)
+    if not centres:
+        raise ValueError("The model has no latent sites, so there is nothing to sample.")
+    return centres, spreads
+
+
+@in_float64
+def describe(story: Story, data: Mapping[str, Any]) -> dict[str, Site]:
+    """List the story's sites in order, without computing anything."""
+    found: dict[str, Site] = {}
+
+    def record(given: tuple[Story, Mapping[str, Any]]) -> None:
+        found.clear()
+        for name, site in _visit(*given, _feasible_value).items():
+            if site["type"] == "deterministic" or (
+                site["type"] == "sample" and not isinstance(site["fn"], Unit)
+            ):
+                found[name] = _describe_site(site, given[1])
+
+    trace(record, (story, dict(data)))
+    return found
+
+
+def _describe_site(site: Mapping[str, Any], data: Mapping[str, Any]) -> Site:
+    shape = np.shape(site["value"])
+    event_dims = site["fn"].event_dim if site["type"] == "sample" else 0
+    plates: list[str | None] = [None] * len(shape)
+    for frame in site.get("cond_indep_stack", ()):
+        axis = len(shape) - event_dims + frame.dim
+        if axis >= 0 and shape[axis] == frame.size:
+            plates[axis] = frame.name
+    if site["type"] == "deterministic":
+        return Site("deterministic", shape, tuple(plates), None)
+    argument = next((key for key, value in data.items() if value is site["value"]), None)
+    return Site("latent" if is_latent(site) else "observed", shape, tuple(plates), argument)
+
+
+def _visit(
+    story: Story, data: Mapping[str, Any], choose: Callable[[Mapping[str, Any]], Any]
+) -> dict[str, Any]:
+    def value_of(site: Mapping[str, Any]) -> Any:
+        if not is_latent(site):
+            return None
+        if site["fn"].support.is_discrete:
+            raise ValueError(
+                f"Site {site['name']!r} is discrete and not observed, and NUTS samples only "
+                "continuous sites. Pass its data, or sum it out (dist.MixtureSameFamily does so)."
+            )
+        return choose(site)
+
+    return dict(
+        handlers.trace(handlers.substitute(story, substitute_fn=value_of)).get_trace(**data)
+    )
+
+
+def _feasible_value(site: Mapping[str, Any]) -> Any:
+    transform = biject_to(site["fn"].support)
+    shape = site["fn"].shape(site["kwargs"].get("sample_shape", ()))
+    return transform(jnp.zeros(transform.inverse_shape(shape)))
+
+
+def _typical_value(site: Mapping[str, Any]) -> Any:
+    """The prior's mean, where it has one inside the support."""
+    feasible = _feasible_value(site)
+    mean = jnp.broadcast_to(_moment(site["fn"], "mean"), feasible.shape)
+    inside = jnp.isfinite(biject_to(site["fn"].support).inv(mean)).all()
+    return jnp.where(inside, mean, feasible)
+
+
+def _moment(distribution: Any, name: str) -> Any:
+    try:
+        return getattr(distribution, name)
+    except NotImplementedError:
+        return jnp.nan

@@ -1,0 +1,179 @@
+"""Choose the metric, the step size and the route, from the modes and from short trial runs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from workbench.sampling.chains import Chains, Metric, Records
+from workbench.sampling.compiled import log_densities
+from workbench.sampling.kernel import log_student
+from workbench.sampling.modes import Mode, Starts, find_modes
+from workbench.sampling.target import Target
+
+FIRST_WINDOW = 100
+WINDOWS = (100, 150, 250, 400, 400)
+SETTLING = 25  # draws at the start of a window that tell nothing about the metric
+DEAR = 6000  # the `work` above which one density is cheaper than a trajectory of gradients
+MOST_THINNING = 8
+THINNED_DRAW_WORK = 2e7
+
+
+class NoFiniteStart(ValueError):
+    """The density is zero or undefined at every point tried."""
+
+
+def start_chains(
+    target: Target, rng: np.random.Generator, count: int, on_progress: Callable[[int], object]
+) -> Chains:
+    """Start from the Laplace approximation if it is of any use, else near the prior's centre."""
+    starts = Starts(target)
+    rngs = rng.spawn(count)
+    modes = find_modes(starts, rngs)
+    diagonal = starts.near
+    if modes[0]:
+        best = max((own[0] for own in modes), key=lambda mode: mode.log_mass)
+        if _describes_its_neighbourhood(target, best, rng):
+            metric = _pooled_metric(best, [mode for own in modes for mode in own])
+        elif best.converged:
+            diagonal = 1 / np.linalg.norm(best.inverse_scale, axis=0)
+            metric = Metric(best.centre, np.diag(diagonal))
+            modes = [[Mode(own[0].centre, metric.scale, 0.0, False)] for own in modes]
+        else:
+            modes = [[] for _ in modes]
+    if not modes[0]:
+        metric = Metric(starts.centre, np.diag(diagonal) if target.program.dense else diagonal)
+    points = [_finite_point(starts, *own) for own in zip(modes, rngs, strict=True)]
+    return Chains(target, rng, np.array(points), metric, modes, on_progress)
+
+
+def warm_up(chains: Chains, target_accept: float | None, *, allow_student: bool = True) -> str:
+    """Tune the chains, and return the name of the route that they will take."""
+    chains.student = allow_student and _student_is_promising(chains)
+    if chains.student:
+        records = chains.run(FIRST_WINDOW // 2, 0.8)
+        if records["corrected"].mean() < 0.4:
+            return "Student-t stand-in"
+        chains.student = False
+
+    records = chains.run(FIRST_WINDOW, target_accept or 0.8)
+    route = "Laplace whitening"
+    if not (chains.modes[0] and _is_white(chains, records)):
+        route = "adapted metric"
+        for window in WINDOWS:
+            _adapt_metric(chains, records)
+            records = chains.run(window, target_accept or 0.8)
+            if window > WINDOWS[0] and _is_white(chains, records):
+                break
+        # Curvature that varies enough to defeat Laplace also calls for a more careful step.
+        records = chains.run(FIRST_WINDOW * 2, target_accept or 0.9)
+    if any(chains.jumps) and not records["jumped"].any():
+        chains.set_geometry(chains.metric, [own[:1] for own in chains.modes])
+    chains.thinning = _thinning(chains, records)
+    return route
+
+
+def _describes_its_neighbourhood(target: Target, mode: Mode, rng: np.random.Generator) -> bool:
+    """Whether the density one Laplace draw from the mode is roughly what Laplace expects."""
+    noise = rng.standard_normal((8, len(mode.centre)))
+    fall = mode.log_height - log_densities(target, mode.centre + noise @ mode.scale.T)[1]
+    return bool(np.median(fall) < 5 + 5 * len(mode.centre))
+
+
+def _pooled_metric(best: Mode, modes: list[Mode]) -> Metric:
+    """Average the modes' precisions, so that one step size suits even the narrowest."""
+    if all(mode.is_among([best]) for mode in modes):
+        return Metric(best.centre, best.scale)
+    relative = np.concatenate([mode.inverse_scale @ best.scale for mode in modes])
+    root = np.linalg.qr(relative / np.sqrt(len(modes)), mode="r")
+    return Metric(best.centre, best.scale @ np.linalg.inv(root))
+
+
+def _finite_point(starts: Starts, modes: list[Mode], rng: np.random.Generator) -> Any:
+    """Draw a start of positive density: near the mode, then closer in, then elsewhere."""
+    target = starts.target
+    if modes:
+        centre, scale = modes[0].centre, modes[0].scale
+        for shrink in 0.5 ** np.arange(12):
+            point = centre + shrink * scale @ rng.standard_normal(len(centre))
+            if np.isfinite(log_densities(target, point[None])).all():
+                return point
+    for _, points in zip(range(8), starts.rounds(rng, 32), strict=False):
+        finite = np.isfinite(log_densities(target, np.array(points))).all(axis=0)
+        if finite.any():
+            return points[finite.argmax()]
+    raise NoFiniteStart("The model's density is zero or undefined at every starting point tried.")
+
+
+def _student_is_promising(chains: Chains) -> bool:
+    """Whether gradients are dear, with one mode and no tail heavier than the stand-in's."""
+    program, modes = chains.target.program, chains.modes
+    if program.density.work < DEAR or program.stand_in or program.propose or program.size > 100:
+        return False
+    if not all(len(own) == 1 and own[0].converged and own[0].is_among(modes[0]) for own in modes):
+        return False
+    axes = np.eye(program.size)
+    probes = np.concatenate([reach * axes for reach in (-8, -4, 4, 8)])
+    log_density = log_densities(chains.target, chains.metric.position(probes))[0]
+    log_ratio = log_density - modes[0][0].log_height - log_student(probes)
+    return bool(np.max(log_ratio) < 3)
+
+
+def _trial(chains: Chains, records: Records) -> tuple[Any, Any]:
+    """Return a trial run's whitened points, and the moves that NUTS made, after it settled."""
+    size = chains.target.program.size
+    values = records.values[:, SETTLING:]
+    return values[..., :size], values[..., size : 2 * size]
+
+
+def _spread(chains: Chains, records: Records) -> Any:
+    """Centred draws whose covariance the metric should match: within a mode, if chains jump."""
+    points, moves = _trial(chains, records)
+    if any(chains.jumps) or chains.target.proposals:
+        return moves.reshape(-1, moves.shape[-1]) / np.sqrt(2)
+    return (points - points.mean(axis=1, keepdims=True)).reshape(-1, points.shape[-1])
+
+
+def _is_white(chains: Chains, records: Records) -> bool:
+    spread = _spread(chains, records)
+    with np.errstate(divide="ignore"):
+        log_variances = np.log(np.mean(spread**2, axis=0))
+    # Squares have about a third of the draws' information; allow for the largest of many errors.
+    noise = np.sqrt(6 / len(spread) * 2 * np.log(1 + spread.shape[1]))
+    if np.abs(log_variances).max() > np.log(1.7) + noise:
+        return False
+    if chains.metric.scale.ndim == 1:
+        return True
+    widest = np.linalg.norm(spread, 2) ** 2 / len(spread)
+    return bool(widest < 2 * (1 + np.sqrt(2 * spread.shape[1] / len(spread))) ** 2)
+
+
+def _adapt_metric(chains: Chains, records: Records) -> None:
+    """Rescale by the draws' covariance, its correlations shrunk by the share that is noise."""
+    spread = _spread(chains, records)
+    count, size = spread.shape
+    sds = np.maximum(np.sqrt(np.mean(spread**2, axis=0)), 1e-3)
+    scale = chains.metric.scale * sds
+    if scale.ndim == 2 and size > 1:
+        correlation = (spread / sds).T @ (spread / sds) / count
+        np.fill_diagonal(correlation, 0)
+        noise = 3 * size * (size - 1) / count
+        kept = np.clip(1 - noise / (np.sum(correlation**2) + noise / 100), 0, 1 - 5 / count)
+        scale = scale @ np.linalg.cholesky(np.eye(size) + kept * correlation)
+    chains.set_geometry(Metric(chains.points.mean(axis=0), scale), chains.modes)
+    chains.step_size = min(chains.step_size / sds.min(), size**-0.25)
+
+
+def _thinning(chains: Chains, records: Records) -> int:
+    """Keep one transition in several where they are cheap and successive ones are alike."""
+    points, _ = _trial(chains, records)
+    centred = points - points.mean(axis=(0, 1))
+    series = np.concatenate([centred, np.abs(centred)], axis=-1)
+    series = series - series.mean(axis=(0, 1))
+    lagged = np.mean(series[:, 1:] * series[:, :-1], axis=(0, 1))
+    correlation = np.max(lagged / np.maximum(np.mean(series**2, axis=(0, 1)), 1e-300))
+    autocorrelation_time = (1 + correlation) / max(1 - correlation, 1e-3)
+    affordable = THINNED_DRAW_WORK / (
+        records["n_steps"].mean() * chains.target.program.density.work
+    )
+    return int(np.clip(min(autocorrelation_time / 2.5, affordable), 1, MOST_THINNING))
