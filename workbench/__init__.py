@@ -23,21 +23,26 @@ _HOMES = {
     "Posterior": "exact.posterior",
     "Prediction": "results",
     "Verdict": "results",
+    "calibrate": "api.calibrate",
+    "compare": "api.compare",
     "enable_compilation_cache": "sampling.runtime",
     "fit": "api.fit",
+    "load": "api.saving",
     "simulate": "api.fit",
+    "table": "data.table",
     "verify": "api.verify",
 }
+_MODULES = {"models": "models", "plots": "api.plots"}
 __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "models":
-        return import_module("workbench.models")
+    if name in _MODULES:
+        return import_module(f"workbench.{_MODULES[name]}")
     if name not in _HOMES:
         raise AttributeError(f"module 'workbench' has no attribute {name!r}")
     return getattr(import_module(f"workbench.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*_HOMES, "models"]
+    return [*_HOMES, *_MODULES]
