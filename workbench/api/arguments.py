@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.data.table import Table
 from workbench.results import Array, Data, Prepared
 
 
@@ -21,14 +22,20 @@ def prepare(model: Any, data: Data | None, *, optional: tuple[str, ...] = ()) ->
     if data is not None and not isinstance(data, Mapping):
         raise TypeError(
             f"The data must be a dict of the model's arguments, such as {{'X': X, 'y': y}}, "
-            f"got {type(data).__name__}."
+            f"or wb.table(file_or_data_frame, y=...); got {type(data).__name__}."
         )
+    table = data if isinstance(data, Table) else None
     data = dict(data or {})
     checked = hasattr(model, "prepare")
     _check_keys(model, data, optional, all_required=checked)
     if not checked:
         return Prepared(model, {key: _plain(value) for key, value in data.items()})
-    prepared: Prepared = model.prepare(**data)
+    try:
+        prepared: Prepared = model.prepare(**data)
+    except ValueError:
+        if table is not None:
+            _refuse_words_as_numbers(model, table)
+        raise
     owned = {key: _unshared(value, data.get(key)) for key, value in prepared.data.items()}
     return prepared._replace(data=owned)
 
@@ -53,6 +60,21 @@ def whole_number(name: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise ValueError(f"{name} must be a whole number, at least {least}; got {value!r}.")
     return int(value)
+
+
+def _refuse_words_as_numbers(model: Any, table: Table) -> None:
+    """A model has refused this table. If it is a regression and the target is words, say so."""
+    if table.y is None or table.y.dtype.kind != "U":
+        return
+    try:
+        classes = model.prepare(X=table.X, y=np.arange(len(table.y)) % 2).classes
+    except ValueError:
+        return
+    if classes is None:
+        raise ValueError(
+            f"{type(model).__name__} predicts numbers, but {table.encoding.target!r} holds labels "
+            f"such as {table.y[0].item()!r}. Use a classifier, or another target."
+        ) from None
 
 
 def _check_keys(model: Any, data: Data, optional: tuple[str, ...], *, all_required: bool) -> None:

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass, replace
 from typing import Any
 
 import jax
@@ -11,12 +11,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from workbench.api import arguments
+from workbench.api import arguments, new_rows
 from workbench.api.datatree import Groups, name_dimensions, read_draws, stored_name
 from workbench.api.predict import Predictor, new_arguments, predict
+from workbench.api.settings_text import describe_setting
 from workbench.api.summary import summarise
 from workbench.checks.lint import explain_no_start, lint
 from workbench.checks.relabel import relabel_chains
+from workbench.data.encoding import Encoding
+from workbench.data.table import Table
 from workbench.results import Array, Data, Values
 from workbench.sampling.replay import (
     as_key,
@@ -48,6 +51,8 @@ class Fit:
     classes: Array | None = None  # a classifier's labels, in the order of its probabilities
     columns: list[str] | None = None  # the names of X's columns
     notes: tuple[str, ...] = ()  # what the user should know about this fit
+    encoding: Encoding | None = None  # how a table's columns became X
+    dropped: Array | None = None  # the table's lines or rows that had a missing value
 
     @property
     def draws(self) -> Values:
@@ -66,19 +71,24 @@ class Fit:
             self.idata, list(map(stored_name, self.identified)), probability, **options
         )
 
-    def predict(self, new: Any, *, site: str | None = None) -> Any:
-        """Predict a new observation, noise included, for each row of `new`, such as {"X": X_new}.
+    def predict(self, new: Any, *, site: str | None = None, **reading: Any) -> Any:
+        """Predict a new observation, noise included, for each row of `new`.
 
-        A regression gives a Prediction and a classifier a Classification. A plain function takes
-        its own arguments, and `site` chooses among several observed sites.
+        A fit to a table takes a file, a data frame or a dict of columns, and `reading` holds
+        `wb.table`'s options for reading it. A row with a missing input is predicted as NaN. A fit
+        to arrays takes {"X": X_new}, and a plain function takes its own arguments, with `site` to
+        choose among several observed sites.
+
+        A regression gives a Prediction and a classifier a Classification.
         """
-        if not hasattr(self.model, "prepare"):
-            given = new_arguments(self.model, self.sites, new) if isinstance(new, dict) else new
-            data = arguments.prepare(self.model, given).data
-            predictor = Predictor.of(self.model, self.sites, data, self.classes, site)
-            return predict(predictor, self._pooled(), None, self.classes)
-        predictor = Predictor.of(self.model, self.sites, self.data, self.classes, site)
-        return predict(predictor, self._pooled(), self._new_rows(new), self.classes)
+        if self.encoding is None or new_rows.is_arrays(new, self.encoding):
+            if reading:
+                raise TypeError(f"Unexpected option {next(iter(reading))!r}: no table is read.")
+            return self._predict_arrays(new, site)
+        X, complete = self.encoding.encode(new, **reading)
+        # With no complete row, a training row stands in to give the result its form.
+        result = self._predict_arrays({"X": X if len(X) else self.data["X"][:1]}, site)
+        return new_rows.with_gaps(result, complete)
 
     def add_log_likelihood(self) -> xr.DataTree:
         """Add each observation's log likelihood at each draw to `idata`, for `az.loo`."""
@@ -94,7 +104,12 @@ class Fit:
         sizes = self.idata["posterior"].sizes
         name = getattr(self.model, "__name__", type(self.model).__name__)
         drawn = f"{sizes['chain']} chains of {sizes['draw']:,} draws"
-        return "\n".join([f"Fit of {name}: {drawn} of {', '.join(self.identified)}", *self.notes])
+        lines = [f"Fit of {name}: {drawn} of {', '.join(self.identified)}"]
+        if is_dataclass(self.model):
+            lines.append(describe_setting(self.model))
+        if self.classes is not None:
+            lines.append(f"Classes, in order: {', '.join(map(str, self.classes))}.")
+        return "\n".join([*lines, *self.notes])
 
     @property
     def observed(self) -> list[str]:
@@ -103,20 +118,17 @@ class Fit:
     def _pooled(self) -> Values:
         return {name: v.reshape(-1, *v.shape[2:]) for name, v in self.draws.items()}
 
-    def _new_rows(self, new: Any) -> Array:
-        if isinstance(new, dict) and "X" in new:
-            new = {**new, "X": arguments.by_name(new["X"], self.columns)}
-            new.pop("y", None)
-            shape, trained = (
-                np.shape(np.asarray(new["X"], object) if isinstance(new["X"], list) else new["X"]),
-                self.data["X"].shape,
-            )
-            if len(trained) == 2 and len(shape) in (1, 2) and (*shape, 1)[1] != trained[1]:
-                raise ValueError(
-                    f"The new X has shape {shape}, but the model was fitted to {trained[1]} "
-                    f"columns, so it needs shape (rows, {trained[1]})."
-                )
-        return np.asarray(arguments.prepare(self.model, new, optional=("y",)).data["X"])
+    def _predict_arrays(self, new: Any, site: str | None) -> Any:
+        if not hasattr(self.model, "prepare"):
+            new = {"X": new.X} if isinstance(new, Table) else new
+            given = new_arguments(self.model, self.sites, new) if isinstance(new, dict) else new
+            data = arguments.prepare(self.model, given).data
+            predictor = Predictor.of(self.model, self.sites, data, self.classes, site)
+            return predict(predictor, self._pooled(), None, self.classes)
+        X = new_rows.checked_inputs(self.model, new, self.data["X"], self.columns)
+        predictor = Predictor.of(self.model, self.sites, self.data, self.classes, site)
+        result = predict(predictor, self._pooled(), X, self.classes)
+        return new_rows.flag_extrapolation(result, X, self.data["X"])
 
     def _add_group(self, group: str, function: Any, draws: Any) -> xr.DataTree:
         sizes = self.idata["posterior"].sizes
@@ -149,9 +161,9 @@ def fit(
 ) -> Fit:
     """Sample a model's posterior by NUTS.
 
-    `model` is one of workbench.models or any NumPyro function, and `data` holds its keyword
-    arguments. `draws` is for each chain. By default `target_accept` starts at 0.8 and rises if
-    transitions diverge, and progress is shown when standard error is a terminal.
+    `model` is one of workbench.models or any NumPyro function, and `data` is a `wb.table` or a dict
+    of its keyword arguments. `draws` is for each chain. By default `target_accept` starts at 0.8
+    and rises if transitions diverge, and progress is shown when standard error is a terminal.
     """
     began = time.perf_counter()
     seed = arguments.whole_number("seed", seed, 0)
@@ -161,8 +173,11 @@ def fit(
     )
     if target_accept is not None and not 0 < target_accept < 1:
         raise ValueError(f"target_accept must lie between 0 and 1, got {target_accept}.")
+    if isinstance(data, Table) and getattr(model, "intercept", None) is False:
+        data = data.without_baseline()
     model, clean, classes = arguments.prepare(model, data)
-    columns = arguments.column_names((data or {}).get("X"))
+    table = data if isinstance(data, Table) else None
+    columns = table.columns if table else arguments.column_names((data or {}).get("X"))
 
     target = make_target(model, clean)
     _check_storage("posterior", chains * draws * sum(np.prod(s) for _, s in target.program.outputs))
@@ -189,7 +204,11 @@ def fit(
     )
     idata.attrs = {"seed": seed, **sampler.settings, "seconds": time.perf_counter() - began}
     notes = tuple(model.notes(**clean)) if hasattr(model, "notes") else ()
-    return Fit(model, clean, idata, target.sites, classes, columns, notes)
+    result = Fit(model, clean, idata, target.sites, classes, columns, notes)
+    if table is None:
+        return result
+    notes = (*table.notes, *notes)
+    return replace(result, notes=notes, encoding=table.encoding, dropped=table.dropped)
 
 
 def simulate(model: Any, data: Data | None = None, *, seed: int = 0) -> Values:

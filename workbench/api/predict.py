@@ -61,7 +61,7 @@ class Predictor:
         return spanning(site["fn"], site["value"])
 
     def summary(self, draw: Values, X: Any) -> Any:
-        """While tracing: class probabilities, a mean and variance, or the model's own quantities."""
+        """While tracing: class probabilities, a mean and variance, or the model's own values."""
         distribution = self.distribution(draw, X)
         if isinstance(distribution, dict):
             return distribution

@@ -1,0 +1,76 @@
+"""New rows on their way into a prediction, and the prediction on its way back to them."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from workbench.api import arguments
+from workbench.data.encoding import Encoding
+from workbench.data.table import Table
+from workbench.results import Array
+
+FAR = 0.25  # how far past the training range a row is flagged, as a share of that range
+
+
+def is_arrays(new: Any, encoding: Encoding) -> bool:
+    """Whether `new` is a dict of the model's arguments rather than named columns."""
+    if isinstance(new, Table):
+        if new.columns != encoding.columns:
+            raise ValueError("That table is encoded differently. Pass its file or data frame.")
+        return True
+    names = {entry.name for entry in encoding.inputs}
+    return isinstance(new, Mapping) and "X" in new and "X" not in names
+
+
+def checked_inputs(model: Any, new: Any, trained: Array, columns: list[str] | None) -> Array:
+    """Return the X of {"X": X_new}, with the training data's columns."""
+    if columns and arguments.column_names(new):
+        new = {"X": new}
+    if not isinstance(new, Mapping):
+        raise TypeError(
+            "This model was fitted to arrays, so pass new rows as {'X': X_new}; got "
+            f"{type(new).__name__}. To predict from a file, fit to wb.table(...)."
+        )
+    if "X" in new:
+        X = arguments.by_name(new["X"], columns)
+        new = {key: value for key, value in new.items() if key != "y"} | {"X": X}
+        shape = np.shape(np.asarray(X, object) if isinstance(X, list) else X)
+        if trained.ndim == 2 and len(shape) in (1, 2) and (*shape, 1)[1] != trained.shape[1]:
+            raise ValueError(
+                f"The new X has shape {shape}, but the model was fitted to {trained.shape[1]} "
+                f"columns, so it needs shape (rows, {trained.shape[1]})."
+            )
+    return np.asarray(arguments.prepare(model, new, optional=("y",)).data["X"])
+
+
+def flag_extrapolation(result: Any, X: Array, trained: Array) -> Any:
+    if not hasattr(result, "extrapolated"):
+        return result
+    low, high = trained.min(axis=0), trained.max(axis=0)
+    lowest, highest = low - FAR * (high - low), high + FAR * (high - low)
+    far = np.logical_or(lowest > X, highest < X).reshape(len(X), -1).any(axis=1)
+    return dataclasses.replace(result, extrapolated=far)
+
+
+def with_gaps(result: Any, complete: Array) -> Any:
+    """Put each prediction back in its row's place. An incomplete row gets NaN."""
+    if complete.all():
+        return result
+    count = int(complete.sum())
+
+    def spread(values: Array) -> Array:
+        kind = bool if values.dtype == bool else float
+        full = np.full((len(complete), *values.shape[1:]), False if kind is bool else np.nan, kind)
+        full[complete] = values[:count]
+        return full
+
+    changes: dict[str, Any] = {
+        name: spread(value)
+        for name, value in vars(result).items()
+        if isinstance(value, np.ndarray) and name != "classes" and value.ndim
+    }
+    if quantiles := getattr(result, "quantiles", None):
+        changes["quantiles"] = lambda levels, of_mean: spread(quantiles(levels, of_mean).T).T
+    return dataclasses.replace(result, **changes)

@@ -1,0 +1,117 @@
+"""What a source holds before it is understood: named columns, and where each row came from."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from workbench.data.limits import MOST_COLUMNS, check_limit
+from workbench.results import Array
+
+INVISIBLE = "[\u200b-\u200f\u2060\ufeff]"
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How a source writes its values. None leaves a choice to the cells themselves."""
+
+    decimal: str | None = None
+    dayfirst: bool | None = None
+    missing: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"decimal must be '.' or ',', got {self.decimal!r}.")
+        object.__setattr__(self, "missing", tuple(as_names(self.missing)))
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The chosen columns of a source. Text is trimmed, and a blank cell is the empty string."""
+
+    columns: dict[str, pd.Series]
+    places: Array  # each row's line in a file, or its label in a data frame
+    unit: str  # "line" or "row"
+    empty: Array  # rows of a file with nothing in any column
+    shown_decimal: str | None = None  # the mark that the source's unmistakable numbers use
+    point_is_usual: bool = True  # whether 1.234, with no other evidence, is a fraction
+    notes: tuple[str, ...] = ()
+
+    def filled(self) -> Self:
+        if not self.empty.any():
+            return self
+        kept = ~self.empty
+        columns = {name: v[kept].reset_index(drop=True) for name, v in self.columns.items()}
+        return replace(self, columns=columns, places=self.places[kept], empty=self.empty[kept])
+
+    def first(self, name: str, rows: Any) -> str:
+        """Name the first of the marked cells, for a message."""
+        row = int(np.argmax(rows))
+        value = shorten(str(self.columns[name].iloc[row]))
+        return f"Column {name!r} has {value!r} in {self.unit} {self.places[row]}"
+
+
+def shorten(text: str, most: int = 60) -> str:
+    return text if len(text) <= most else f"{text[:most]}…"
+
+
+def listing(items: Sequence[Any], most: int = 10) -> str:
+    shown = ", ".join(shorten(str(item)) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def as_names(names: Any) -> list[str]:
+    """One name or several, as a list."""
+    if names is None:
+        return []
+    several = isinstance(names, Iterable) and not isinstance(names, str)
+    return [str(name) for name in (names if several else [names])]
+
+
+def tidy(text: str) -> str:
+    return " ".join(re.sub(INVISIBLE, "", unicodedata.normalize("NFC", text)).split())
+
+
+def name_key(name: str) -> str:
+    """Names match whatever their letter case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_-]+", "", tidy(name).casefold())
+
+
+def choose(header: Sequence[str], wanted: Sequence[str], others: bool) -> dict[str, int]:
+    """Find each wanted name's position and, if `others`, every other named column's."""
+    check_limit("The table", len(header), "columns", MOST_COLUMNS)
+    names = [tidy(name) for name in header]
+    exact: dict[str, list[int]] = {}
+    loose: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        exact.setdefault(name, []).append(position)
+        loose.setdefault(name_key(name), []).append(position)
+
+    def find(name: str) -> int:
+        found = exact.get(tidy(name)) or loose.get(name_key(name))
+        if not found:
+            near = [
+                names[loose[key][0]] for key in difflib.get_close_matches(name_key(name), loose)
+            ]
+            hint = f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
+            present = listing([name for name in names if name], 30)
+            raise ValueError(f"There is no column {name!r}.{hint} The columns are: {present}.")
+        if len(found) > 1:
+            numbers = " and ".join(str(position + 1) for position in found[:5])
+            raise ValueError(f"Columns {numbers} are each called {name!r}. Rename all but one.")
+        return found[0]
+
+    chosen: dict[int, str] = {}
+    for name in wanted:
+        if (position := find(name)) in chosen:
+            raise ValueError(f"Column {name!r} is named twice. It can be the target or one input.")
+        chosen[position] = name
+    for name in names if others else ():
+        if name and not re.fullmatch(r"Unnamed: \d+", name):  # pandas' word for a saved index
+            chosen.setdefault(find(name), name)
+    return {name: position for position, name in chosen.items()}

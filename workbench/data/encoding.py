@@ -1,0 +1,103 @@
+"""How named columns become the columns of X. It is learnt once, and kept with the fit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.data import limits
+from workbench.data.cells import Cells, Spelling, listing
+from workbench.data.sources import read_cells
+from workbench.data.values import Column, Kind, read_column
+from workbench.results import Array
+
+
+@dataclass(frozen=True)
+class Input:
+    """One named column. A category becomes an indicator for each level but the baseline."""
+
+    name: str
+    kind: Kind
+    levels: tuple[str, ...] = ()
+    has_baseline: bool = True  # whether the first level goes without an indicator
+    decimal: str | None = None  # these two say how the training file spelt the column
+    dayfirst: bool | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        if self.kind != "category":
+            return [self.name]
+        return [f"{self.name}={level}" for level in self.levels[self.has_baseline :]]
+
+    def read(self, cells: Cells, spelling: Spelling) -> Column:
+        """Read this column from new rows, with its levels as they were in training."""
+        trained = Spelling(self.decimal, self.dayfirst)
+        column = read_column(cells, self.name, spelling, self.kind, trained)
+        if not isinstance(given := column.values, pd.Categorical):
+            return column
+        positions = np.array([*map(self._position, given.categories), -1])[given.codes]
+        if (unseen := (positions < 0) & ~column.missing).any():
+            raise ValueError(
+                f"{cells.first(self.name, unseen)}, a level that the fit has not seen. "
+                f"It knows {listing(self.levels)}."
+            )
+        return Column("category", pd.Categorical.from_codes(positions, self.levels))
+
+    def _position(self, level: str) -> int:
+        if level in self.levels:
+            return self.levels.index(level)
+        alike = [at for at, own in enumerate(self.levels) if own.casefold() == level.casefold()]
+        return alike[0] if len(alike) == 1 else -1
+
+
+@dataclass(frozen=True)
+class Encoding:
+    inputs: tuple[Input, ...]
+    target: str | None = None
+    missing: tuple[str, ...] = ()  # the user's own marks for a missing value
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of X's columns."""
+        return [name for entry in self.inputs for name in entry.columns]
+
+    def matrix(self, columns: Mapping[str, Column], kept: Array) -> Array:
+        """Return X for the `kept` rows. Each category must have this encoding's levels."""
+        rows, width = int(kept.sum()), len(self.columns)
+        limits.check_limit("X", width, "columns, with categories expanded", limits.MOST_INPUTS)
+        limits.check_size("X", rows, width)
+        X, start = np.empty((rows, width)), 0
+        for entry in self.inputs:
+            values, stop = columns[entry.name].values[kept], start + len(entry.columns)
+            if isinstance(values, pd.Categorical):
+                indicated = np.arange(int(entry.has_baseline), len(entry.levels))
+                X[:, start:stop] = values.codes[:, None] == indicated
+            else:
+                X[:, start] = values
+            start = stop
+        return X
+
+    def encode(
+        self,
+        source: Any,
+        *,
+        decimal: str | None = None,
+        dayfirst: bool | None = None,
+        missing: Any = (),
+        encoding: str | None = None,
+        sheet: str | None = None,
+    ) -> tuple[Array, Array]:
+        """Return X for the complete rows of a new table, and which rows those are."""
+        own = Spelling(decimal, dayfirst, missing)
+        spelling = Spelling(decimal, dayfirst, (*self.missing, *own.missing))
+        cells = read_cells(source, [entry.name for entry in self.inputs], False, encoding, sheet)
+        if not len(cells.places):
+            raise ValueError("The new table has no rows.")
+        columns = {}
+        for entry in self.inputs:
+            columns[entry.name] = entry.read(cells, spelling)
+            del cells.columns[entry.name]  # its text takes more room than its numbers
+        complete = ~np.any([column.missing for column in columns.values()], axis=0)
+        return self.matrix(columns, complete), complete

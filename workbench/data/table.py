@@ -1,0 +1,222 @@
+"""A table of named columns, as the arrays that a model takes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from workbench.data import limits
+from workbench.data.cells import Cells, Spelling, as_names, listing, name_key
+from workbench.data.encoding import Encoding, Input
+from workbench.data.sources import read_cells
+from workbench.data.values import NO_VALUE, Column, read_column
+from workbench.results import Array
+
+FEW_LEVELS = 4  # this many are categories, however few the rows
+MANY_LEVELS = 20  # more than this are worth a note
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Table(Mapping[str, Array]):
+    """The complete rows of a table. It is a mapping of "X" and "y", so any model takes it.
+
+    `dropped` holds the rows left out for a missing value: their lines in a file, or their index
+    labels in a data frame.
+    """
+
+    X: Array
+    y: Array | None
+    encoding: Encoding
+    dropped: Array
+    notes: tuple[str, ...] = ()
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of X's columns."""
+        return self.encoding.columns
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in list(self):
+            raise KeyError(key)
+        return getattr(self, key)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(["X"] if self.y is None else ["X", "y"])
+
+    def __len__(self) -> int:
+        return len(list(iter(self)))
+
+    def __repr__(self) -> str:
+        target = "" if self.y is None else f"{self.encoding.target} from "
+        heading = f"Table of {len(self.X):,} rows: {target}{listing(self.columns)}"
+        return "\n".join([heading, *self.notes])
+
+    def without_baseline(self) -> Self:
+        """Give every level of the first category a column, for a model with no intercept."""
+        inputs, start = list(self.encoding.inputs), 0
+        for position, entry in enumerate(inputs):
+            if entry.kind == "category" and entry.has_baseline:
+                baseline = 1 - self.X[:, start : start + len(entry.columns)].sum(axis=1)
+                inputs[position] = replace(entry, has_baseline=False)
+                encoding = replace(self.encoding, inputs=tuple(inputs))
+                return replace(self, X=np.insert(self.X, start, baseline, 1), encoding=encoding)
+            start += len(entry.columns)
+        return self
+
+
+def table(
+    source: Any,
+    y: str | None = None,
+    x: str | Sequence[str] | None = None,
+    *,
+    categorical: str | Sequence[str] = (),
+    missing: str | Sequence[str] = (),
+    decimal: str | None = None,
+    dayfirst: bool | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> Table:
+    """Read a CSV, TSV, Excel or Parquet file, or a pandas or Polars data frame, for `wb.fit`.
+
+    y:            the column to predict
+    x:            the input columns; by default, all the others
+    categorical:  columns whose values are levels as they stand, even if they are numbers
+    missing:      further text that marks a missing value, such as "?" or "-999"
+    decimal, dayfirst, encoding, sheet:  for a file that can be read in more than one way
+    """
+    spelling, targets = Spelling(decimal, dayfirst, missing), as_names(y)
+    if len(targets) > 1:
+        raise ValueError(f"y must name one column, got {listing(targets)}.")
+    cells = read_cells(source, [*targets, *as_names(x)], x is None, encoding, sheet).filled()
+    if len(cells.columns) == len(targets):
+        raise ValueError("There is no column to use as an input. Name at least one in x.")
+    columns, declared = _read_columns(cells, spelling, categorical)
+    kept, notes = _complete_rows(cells, columns)
+    for name, column in columns.items():
+        if isinstance(column.values, pd.Categorical):
+            present = column.values.categories[np.unique(column.values.codes[kept])]
+            columns[name] = column._replace(values=column.values.set_categories(present))
+            notes += _check_levels(name, list(present), int(kept.sum()), name in declared)
+    target = _target(targets[0], columns.pop(targets[0]), kept) if targets else None
+    inputs = tuple(_input(name, column) for name, column in columns.items())
+    learnt = Encoding(inputs, targets[0] if targets else None, tuple(spelling.missing))
+    if not learnt.columns:
+        raise ValueError(f"No input varies: {listing(list(columns))} has only one level.")
+    for name, column in columns.items():
+        notes += _remarks(name, column, kept, chosen=x is not None)
+    X = learnt.matrix(columns, kept)
+    return Table(X, target, learnt, cells.places[~kept], (*cells.notes, *notes))
+
+
+def read_frame(
+    source: Any,
+    columns: Sequence[str] | None = None,
+    *,
+    categorical: str | Sequence[str] = (),
+    encoding: str | None = None,
+    sheet: str | None = None,
+    **spelling: Any,
+) -> pd.DataFrame:
+    """Return a table's cleaned columns, with its missing values. The options are `table`'s."""
+    cells = read_cells(source, as_names(columns), columns is None, encoding, sheet).filled()
+    cleaned = {}
+    for name, (kind, values, *_) in _read_columns(cells, Spelling(**spelling), categorical)[
+        0
+    ].items():
+        series = pd.Series(values)
+        if kind == "date":
+            cleaned[name] = pd.to_datetime((series * 86_400_000).round(), unit="ms")
+        else:
+            cleaned[name] = series.astype({"boolean": "boolean", "category": str}.get(kind, float))
+    return pd.DataFrame(cleaned)
+
+
+def _read_columns(
+    cells: Cells, spelling: Spelling, categorical: Any
+) -> tuple[dict[str, Column], set[str]]:
+    """Read every column, letting go of its text. Also return those declared to be categories."""
+    if not len(cells.places):
+        raise ValueError("The table has a header but no rows.")
+    keys = {name_key(name): name for name in as_names(categorical)}
+    for key in keys.keys() - set(map(name_key, cells.columns)):
+        used = listing(list(cells.columns))
+        raise ValueError(f"categorical names {keys[key]!r}, but the columns in use are {used}.")
+    declared = {name for name in cells.columns if name_key(name) in keys}
+    columns = {}
+    for name in list(cells.columns):
+        columns[name] = read_column(cells, name, spelling, "category" if name in declared else None)
+        del cells.columns[name]
+    return columns, declared
+
+
+def _complete_rows(cells: Cells, columns: dict[str, Column]) -> tuple[Array, list[str]]:
+    gaps = {name: gap for name, column in columns.items() if (gap := column.missing).any()}
+    if not gaps:
+        return np.ones(len(cells.places), bool), []
+    dropped = np.any(list(gaps.values()), axis=0)
+    counts = listing([f"{name}: {gap.sum():,}" for name, gap in gaps.items()])
+    if dropped.all():
+        raise ValueError(f"Every row has a missing value ({counts}). Use fewer columns.")
+    plural = "s" if dropped.sum() > 1 else ""
+    return ~dropped, [
+        f"Left out {dropped.sum():,} of {len(dropped):,} rows for a missing value ({counts}): "
+        f"{cells.unit}{plural} {listing(cells.places[dropped].tolist())}."
+    ]
+
+
+def _check_levels(name: str, levels: list[str], rows: int, declared: bool) -> list[str]:
+    if not declared and len(levels) > max(FEW_LEVELS, rows / 2):
+        raise ValueError(
+            f"Column {name!r} looks like an ID or free text: it has {len(levels):,} different "
+            f"values in {rows:,} rows ({listing(levels, 3)}). Leave it out by naming the inputs "
+            "in x, or list it under categorical."
+        )
+    limits.check_limit(f"Column {name!r}", len(levels), "levels", limits.MOST_LEVELS)
+    if declared:
+        return []
+    seen: dict[str, str] = {}
+    for level in levels:
+        if (other := seen.setdefault(level.casefold(), level)) != level:
+            raise ValueError(
+                f"Column {name!r} has both {other!r} and {level!r}, which could be one level or "
+                "two. Spell them alike, or list the column under categorical to keep both."
+            )
+    return [
+        f"{level!r} in {name} is a level. If it marks a missing value, list it under missing."
+        for level in levels
+        if level.lower() in (*NO_VALUE, "?", "-")
+    ]
+
+
+def _input(name: str, column: Column) -> Input:
+    levels = tuple(getattr(column.values, "categories", ()))
+    return Input(name, column.kind, levels, decimal=column.decimal, dayfirst=column.dayfirst)
+
+
+def _target(name: str, column: Column, kept: Array) -> Array:
+    """Labels keep their own type, so that classes 0 and 1 are not shown as 0.0 and 1.0."""
+    values = column.values[kept]
+    if isinstance(values, pd.Categorical):
+        return np.array(values.categories.tolist())[values.codes]
+    if column.kind == "date":
+        raise ValueError(f"The target {name!r} holds dates; it must hold numbers or labels.")
+    if column.kind == "boolean":
+        return values.astype(bool)
+    whole = np.abs(values).max() < 2**53 and (values == values.round()).all()
+    return values.astype(int) if whole else values
+
+
+def _remarks(name: str, column: Column, kept: Array, chosen: bool) -> list[str]:
+    values = column.values[kept]
+    if (values == values[0]).all():
+        return [f"{name} has the same value in every row, so the data says nothing of its effect."]
+    if isinstance(values, pd.Categorical):
+        count = len(values.categories)
+        return [f"{name} is a category with {count} levels."] if count > MANY_LEVELS else []
+    if column.kind == "date":
+        return [f"{name} is counted in days since 1970-01-01."]
+    if not chosen and len(values) > FEW_LEVELS and (np.diff(column.values) == 1).all():
+        return [f"{name} counts the rows. If it is only an ID, leave it out by naming x."]
+    return []
