@@ -9,11 +9,12 @@ import numpy as np
 from scipy import special
 
 from workbench.exact.posterior import Shapes, stack, unstack
-from workbench.exact.quadrature import MOST_COORDINATES, Grid, integrate
+from workbench.exact.quadrature import MOST_COORDINATES, SMALL_ERROR, Grid, integrate
 from workbench.results import Array, NoReference, Values
 
 FLOP_BUDGET = 3e11  # about half a minute on one core
 FEWEST_EVALUATIONS = (1, 300, 3_000, 20_000)  # that 0 to 3 settings need
+DEAR_FLOPS = 3e5  # a point; above this, digits that no verdict could use are not worth the wait
 
 
 class Prior(NamedTuple):
@@ -77,6 +78,14 @@ class Settings:
         return f"{conditional}, with {' and '.join(self.shapes)} integrated numerically"
 
 
+def afford(size: int, flops: float) -> tuple[int, float]:
+    """Return the budget and tolerance for `size` coordinates, or refuse before any work is done."""
+    budget = int(min(FLOP_BUDGET / flops, 400_000))
+    if budget < FEWEST_EVALUATIONS[size]:
+        raise NoReference("The exact answer would take too long at this size.")
+    return budget, SMALL_ERROR if flops > DEAR_FLOPS else 1e-7
+
+
 def integrate_settings(
     priors: Mapping[str, Prior], log_likelihood: Callable[[Values], Array], flops: float
 ) -> Settings:
@@ -88,9 +97,7 @@ def integrate_settings(
     size = sum(map(math.prod, shapes.values()))
     if size > MOST_COORDINATES:
         raise NoReference(f"{size} settings are learnt; at most {MOST_COORDINATES} are integrated.")
-    budget = int(min(FLOP_BUDGET / flops, 400_000))
-    if budget < FEWEST_EVALUATIONS[size]:
-        raise NoReference("The exact answer would take too long at this size.")
+    budget, tolerance = afford(size, flops)
     if not priors:
         log_evidence = float(log_likelihood({})[0])
         return Settings({}, np.empty((1, 0)), np.ones(1), log_evidence, 0.0, np.copy, lambda _: 0.0)
@@ -113,11 +120,17 @@ def integrate_settings(
         return result
 
     bounds = _Bounds(flat("lower"), flat("upper"))
-    reach = np.where(np.isfinite(bounds.lower) | np.isfinite(bounds.upper), 4, 3 * flat("spread"))
+    bounded = np.isfinite(bounds.lower) | np.isfinite(bounds.upper)
+    reach = np.where(bounded, 4, 3 * flat("spread"))
     scatter = np.random.default_rng(0).uniform(-1, 1, (8 * size, size))
     starts = bounds.unconstrain(flat("typical")) + reach * scatter
-    grid = integrate(unconstrained_log_joint, starts, budget=budget)
-    kept = grid.weights > 1e-16
+    grid = integrate(unconstrained_log_joint, starts, budget=budget, tolerance=tolerance)
+    # Beyond this, a value rounds to its bound and the density is cut off.
+    rounded = np.isfinite(bounds.upper - bounds.lower) & (grid.points > 34)
+    rounded |= bounded & (np.abs(grid.points) > 300)
+    if grid.weights @ rounded.any(axis=1) > SMALL_ERROR:
+        raise NoReference("A setting's posterior piles up at a bound, so it may be improper.")
+    kept = grid.weights > 1e-7 * tolerance
     return Settings(
         shapes,
         bounds.constrain(grid.points[kept])[0],
