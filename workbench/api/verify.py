@@ -52,6 +52,11 @@ def verify(
     return examiner.verdict(health, tally, subject.density_checks(examiner))
 
 
+def reference_for(fit: Fit) -> Posterior:
+    """Return the answer that `verify` compares this fit with, or raise NoReference."""
+    return _Subject(fit, None, None).reference()
+
+
 class _Subject:
     """What is being checked: draws, and the model and data behind them if those are known."""
 
