@@ -8,8 +8,10 @@ import arviz_base
 import jax
 import numpy as np
 import numpyro.distributions as dist
+from scipy import special
 
 from workbench import models
+from workbench.checks.diagnostics import effective_size
 
 GOLDEN = json.loads((Path(__file__).parent / "golden.json").read_text())
 
@@ -53,3 +55,11 @@ def counting_compilations():
         yield compiled
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def assert_mean_is(draws, expected, its_error=0.0):
+    """Hold the mean of (chain, draw, ...) to its Monte Carlo error, at 1 false alarm in 10,000."""
+    series = np.asarray(draws, float).reshape(*np.shape(draws)[:2], -1)
+    error = np.hypot(series.std(axis=(0, 1)) / np.sqrt(effective_size(series)), np.ravel(its_error))
+    z = (series.mean(axis=(0, 1)) - np.ravel(expected)) / error
+    assert np.abs(z).max() < -special.ndtri(1e-4 / (2 * z.size)), z

@@ -70,16 +70,8 @@ class Tally:
         count = series.shape[0] * series.shape[1]
         ess = effective_size(series)
         # A chain that seldom reached a tail tells little about how long it stays there.
-        rare = np.flatnonzero(statistics.checks == "tail")
-        spreads = dict(
-            zip(
-                statistics.quantities[statistics.checks == "variance"],
-                ess[statistics.checks == "variance"],
-                strict=True,
-            )
-        )
-        for column in rare:
-            ess[column] = min(ess[column], spreads.get(statistics.quantities[column][:-2], np.inf))
+        tails, variances = statistics.checks == "tail", statistics.checks == "variance"
+        ess[tails] = np.minimum(ess[tails], np.tile(ess[variances], 2))
         return cls(count, series.sum(axis=(0, 1)), count**2 / ess)
 
     def __add__(self, other: Self) -> Self:

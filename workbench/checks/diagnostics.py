@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from workbench.checks.names import Labels, scalar_names
 from workbench.results import Array, Values
@@ -101,10 +102,10 @@ def _diagnose_mixing(health: Health, series: Array, names: list[str]) -> None:
     # A two-valued quantity has no folded R-hat; its ESS still speaks for it.
     r_hat = np.where(np.isnan(r_hat), 1.0, r_hat)
     health.figures["R-hat"] = worst = float(r_hat.max())
-    if worst > LARGEST_RHAT:
+    if worst > (limit := _r_hat_limit(len(series), len(names))):
         health.doubts.append(
             f"The chains disagree about {names[r_hat.argmax()]}: R-hat is {worst:.3f}, "
-            f"above {LARGEST_RHAT}. Ask for more draws; if it stays high, suspect several modes."
+            f"above {limit:.3f}. Ask for more draws; if it stays high, suspect several modes."
         )
     sizes = {
         "bulk": effective_size(series, "bulk"),
@@ -122,6 +123,14 @@ def _diagnose_mixing(health: Health, series: Array, names: list[str]) -> None:
             f"Chains {pair[0]} and {pair[1]} move together, so they are not independent. "
             "They may be copies, or share their random numbers."
         )
+
+
+def _r_hat_limit(chains: int, quantities: int) -> float:
+    """1.01 for up to ten quantities. R-hat² - 1 is a scaled chi-square over the half chains, so
+    for more the limit rises just enough to keep the chance that sound chains pass."""
+    counts = np.array([10, max(quantities, 10)])
+    few, many = special.chdtri(2 * max(chains, 2) - 1, 0.005 / counts)
+    return float(1 + (LARGEST_RHAT - 1) * many / few)
 
 
 def _coupled_chains(series: Array) -> tuple[int, int] | None:

@@ -5,13 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import numpy as np
 
 from workbench.sampling.compiled import compile_target, log_densities
 from workbench.sampling.kernel import STATISTICS, Chain, Geometry, Orders, mode_slots
 from workbench.sampling.modes import Mode
-from workbench.sampling.runtime import in_parallel
+from workbench.sampling.runtime import in_parallel, on_device
 from workbench.sampling.target import Target
 
 SECONDS_PER_CALL = 0.2
@@ -64,7 +63,7 @@ class Chains:
         self.target, self.rng, self.on_progress = target, rng, on_progress
         self.student = False
         self.thinning = 1
-        self.step_size = 1.3 * target.program.size**-0.25
+        self.step_size = 1.5 * target.program.size**-0.25
         self.points, self.log_density = points, log_densities(target, points)[0]
         self._budget = FIRST_CALL_WORK / (target.program.density.work + metric.scale.size + 500)
         self.set_geometry(metric, modes)
@@ -73,9 +72,9 @@ class Chains:
         """Change the whitening, and the modes that each chain jumps between."""
         self.metric, self.modes = metric, modes
         self.jumps = [len(own) > 1 and mode_slots(len(metric.centre)) > 0 for own in modes]
-        shared = jax.device_put(_geometry(metric, []))
+        shared = on_device(_geometry(metric, []))
         self._geometries = [
-            jax.device_put(_geometry(metric, own)) if jumps else shared
+            on_device(_geometry(metric, own)) if jumps else shared
             for own, jumps in zip(modes, self.jumps, strict=True)
         ]
 

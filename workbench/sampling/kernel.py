@@ -22,6 +22,7 @@ from workbench.sampling.target import Operands, Program
 
 MAX_TREE_DEPTH = 10
 STEP_JITTER = 0.15  # on a whitened Gaussian, some fixed steps resonate and miss every U-turn
+DAMPING = 0.15  # at the usual 0.05, a short warm-up ends well short of the step that it aims for
 BUFFER_ELEMENTS = 2**20
 STATISTICS = ("lp", "energy", "n_steps", "acceptance_rate", "diverging", "corrected", "jumped")
 
@@ -143,7 +144,9 @@ def advance(
         return after, jnp.array([*statistics, *flags], float), nuts.z - chain.u
 
     def adapt_step(chain: Chain, accept_prob: Any) -> Chain:
-        averaging = dual_averaging()[1](orders.target_accept - accept_prob, tuple(chain.averaging))
+        averaging = dual_averaging(gamma=DAMPING)[1](
+            orders.target_accept - accept_prob, tuple(chain.averaging)
+        )
         return chain._replace(log_step=averaging[0], averaging=jnp.array(averaging))
 
     def metropolis_moves(key: Any, chain: Chain, moved: Chain) -> tuple[Chain, Any]:
@@ -235,9 +238,13 @@ def _propose_mode(key: Any, geometry: Geometry, u: Any) -> tuple[Any, Any]:
     noise = random.normal(noise_key, u.shape)
     proposed = geometry.mode_centres[mode] + geometry.mode_scales[mode] @ noise
 
-    def log_proposal(u: Any) -> Any:
-        offsets = (u - geometry.mode_centres)[:, None, :]
-        standardised = jnp.sum(geometry.mode_inverse_scales * offsets, axis=-1)
-        return jax.nn.logsumexp(geometry.mode_log_heights - jnp.sum(standardised**2, axis=-1) / 2)
+    # A loop over the modes in use. One large array operation would be handed to a library, and
+    # XLA would then no longer compile the whole sampling loop as one function.
+    def add_mode(mode: Any, log_proposals: Any) -> Any:
+        inverse, centre = geometry.mode_inverse_scales[mode], geometry.mode_centres[mode]
+        squares = jnp.array([jnp.sum((inverse @ (end - centre)) ** 2) for end in (u, proposed)])
+        return jnp.logaddexp(log_proposals, geometry.mode_log_heights[mode] - squares / 2)
 
-    return proposed, log_proposal(u) - log_proposal(proposed)
+    used = jnp.count_nonzero(geometry.mode_weights)
+    backwards, forwards = lax.fori_loop(0, used, add_mode, jnp.full(2, -jnp.inf))
+    return proposed, backwards - forwards

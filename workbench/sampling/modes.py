@@ -129,7 +129,8 @@ def _climb_all(starts: Starts, points: list[Any], hessian_work: float) -> list[M
     zero, no = np.float64(0), np.False_
     states = [Climb(z, np.diag(starts.near), zero, zero, no, no) for z in points]
     for _ in range(ITERATIONS // per_call):
-        states = in_parallel(climb_on, states)
+        cheap = hessian_work < CHEAP_HESSIAN
+        states = list(map(climb_on, states)) if cheap else in_parallel(climb_on, states)
         if all(state.finished for state in states):
             break
     return [

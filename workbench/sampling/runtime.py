@@ -2,11 +2,16 @@
 
 import functools
 import os
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import jax
+
+SMALL_ARRAY = 8192
+THREAD_NAME = "workbench-worker"
 
 
 def in_float64[**P, R](function: Callable[P, R]) -> Callable[P, R]:
@@ -23,12 +28,19 @@ def in_float64[**P, R](function: Callable[P, R]) -> Callable[P, R]:
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return ThreadPoolExecutor(cores, thread_name_prefix="workbench")
+    return ThreadPoolExecutor(cores, thread_name_prefix=THREAD_NAME)
 
 
 def in_parallel[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Map over worker threads. Keep each call short: Ctrl-C waits for those that have begun."""
-    return list(_pool().map(in_float64(function), items))
+    # A worker that waited for the pool could wait for ever.
+    nested = threading.current_thread().name.startswith(THREAD_NAME)
+    return list((map if nested else _pool().map)(in_float64(function), items))
+
+
+def on_device(arrays: Any) -> Any:
+    """Move large arrays to the device once. Small ones are quicker to pass on each call."""
+    return jax.tree.map(lambda a: jax.device_put(a) if a.size > SMALL_ARRAY else a, arrays)
 
 
 def enable_compilation_cache(directory: str | os.PathLike[str] | None = None) -> None:

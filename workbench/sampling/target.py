@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from workbench.sampling import story as stories
-from workbench.sampling.runtime import in_float64
+from workbench.sampling.runtime import in_float64, on_device
 from workbench.sampling.staging import PROGRAMS_KEPT, Traced, split, trace
 from workbench.sampling.story import Layout, Site, Story, flatten, unflatten
 
@@ -94,7 +94,7 @@ def make_target(model: Story, data: Mapping[str, Any], *, plain: bool = False) -
     plan = (_remembered_plan if _is_ours(request.key) else _plan)(request)
     request.release()
 
-    numbers = jax.device_put(numbers)
+    numbers = on_device(numbers)
     operands = {
         name: constants + (numbers if takes_numbers else [])
         for name, (constants, takes_numbers) in plan.operands.items()

@@ -15,6 +15,7 @@ FIRST_WINDOW = 100
 WINDOWS = (100, 150, 250, 400, 400)
 SETTLING = 25  # draws at the start of a window that tell nothing about the metric
 DEAR = 6000  # the `work` above which one density is cheaper than a trajectory of gradients
+EFFICIENT_STEPS = (1.12, 0.6, 0.29, 0.14)  # for trees of 3, 7, 15 and 31 leapfrog steps
 MOST_THINNING = 8
 THINNED_DRAW_WORK = 2e7
 
@@ -53,6 +54,7 @@ def warm_up(chains: Chains, target_accept: float | None, *, allow_student: bool 
     if chains.student:
         records = chains.run(FIRST_WINDOW // 2, 0.8)
         if records["corrected"].mean() < 0.4:
+            _shorten_trajectories(chains)
             return "Student-t stand-in"
         chains.student = False
 
@@ -67,10 +69,18 @@ def warm_up(chains: Chains, target_accept: float | None, *, allow_student: bool 
                 break
         # Curvature that varies enough to defeat Laplace also calls for a more careful step.
         records = chains.run(FIRST_WINDOW * 2, target_accept or 0.9)
+    elif target_accept is None:
+        _shorten_trajectories(chains)
     if any(chains.jumps) and not records["jumped"].any():
         chains.set_geometry(chains.metric, [own[:1] for own in chains.modes])
     chains.thinning = _thinning(chains, records)
     return route
+
+
+def _shorten_trajectories(chains: Chains) -> None:
+    """Move to a nearby step at which a whole tree ends just past a unit Gaussian's U-turn."""
+    near = [step for step in EFFICIENT_STEPS if 0.65 < step / chains.step_size < 1.2]
+    chains.step_size = near[0] if near else chains.step_size
 
 
 def _describes_its_neighbourhood(target: Target, mode: Mode, rng: np.random.Generator) -> bool:
@@ -172,7 +182,9 @@ def _thinning(chains: Chains, records: Records) -> int:
     series = series - series.mean(axis=(0, 1))
     lagged = np.mean(series[:, 1:] * series[:, :-1], axis=(0, 1))
     correlation = np.max(lagged / np.maximum(np.mean(series**2, axis=(0, 1)), 1e-300))
-    autocorrelation_time = (1 + correlation) / max(1 - correlation, 1e-3)
+    # The largest of many estimates is too large by about this much, on Fisher's scale.
+    excess = np.sqrt(2 * np.log(points.shape[-1]) / points[..., 0].size)
+    autocorrelation_time = np.exp(2 * (np.arctanh(min(correlation, 0.999)) - excess))
     affordable = THINNED_DRAW_WORK / (
         records["n_steps"].mean() * chains.target.program.density.work
     )

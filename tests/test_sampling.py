@@ -1,0 +1,201 @@
+"""The engine, through plain NumPyro functions."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+
+import workbench as wb
+from tests.support import assert_mean_is, counting_compilations
+from workbench.sampling import chains
+
+SCHOOLS = {
+    "y": np.array([28.0, 8, -3, 7, -1, 1, 18, 12]),
+    "sigma": np.array([15.0, 10, 16, 11, 9, 11, 10, 18]),
+}
+SHIFT = 0.0
+OFFSETS = np.zeros(2)
+
+
+def location(y):
+    mu = numpyro.sample("mu", dist.Normal(0, 10))
+    with numpyro.plate("row", len(y)):
+        numpyro.sample("y", dist.Normal(mu, 1), obs=y)
+
+
+def eight_schools(y, sigma):
+    mu = numpyro.sample("mu", dist.Normal(0, 5))
+    tau = numpyro.sample("tau", dist.HalfCauchy(5))
+    with numpyro.plate("school", len(y)):
+        theta = numpyro.deterministic("theta", mu + tau * numpyro.sample("z", dist.Normal()))
+        numpyro.sample("y", dist.Normal(theta, sigma), obs=y)
+
+
+def test_the_same_seed_gives_the_same_draws_however_the_run_is_cut_into_calls(monkeypatch):
+    first = wb.fit(eight_schools, SCHOOLS, seed=3, draws=100).draws
+    monkeypatch.setattr(chains, "FIRST_CALL_WORK", 1.0)
+    monkeypatch.setattr(chains, "SECONDS_PER_CALL", 1e-4)
+    np.testing.assert_equal(wb.fit(eight_schools, SCHOOLS, seed=3, draws=100).draws, first)
+    assert (wb.fit(eight_schools, SCHOOLS, seed=4, draws=100).draws["mu"] != first["mu"]).all()
+
+
+def test_eight_schools_adapts_its_metric_and_matches_stan():
+    fit = wb.fit(eight_schools, SCHOOLS)
+    assert fit.idata.attrs["route"] == "adapted metric"
+    assert fit.idata["posterior"]["theta"].dims == ("chain", "draw", "school")
+    assert not fit.idata["sample_stats"]["diverging"].any()
+    # posteriordb's reference means, with their own Monte Carlo errors
+    assert_mean_is(fit.draws["mu"], 4.4105, 0.0330)
+    assert_mean_is(fit.draws["tau"], 3.6021, 0.0319)
+
+
+def test_divergences_bring_a_smaller_step_and_are_recorded():
+    def funnel():
+        scale = numpyro.sample("scale", dist.LogNormal(0, 3))
+        numpyro.sample("x", dist.Normal(0, scale).expand([3]))
+
+    attrs = wb.fit(funnel, draws=500).idata.attrs
+    assert attrs["retries"] > 0
+    assert attrs["discarded_divergences"] >= attrs["retries"]
+
+
+def test_new_data_of_the_same_shape_compiles_nothing_and_is_used():
+    wb.fit(location, {"y": np.zeros(4)})
+    with counting_compilations() as compiled:
+        fit = wb.fit(location, {"y": np.full(4, 7.0)}, seed=5, chains=3, draws=1500)
+    assert not compiled
+    assert_mean_is(fit.draws["mu"], 28 / 4.01)
+
+
+def test_a_changed_global_never_meets_stale_code(monkeypatch):
+    def shifted():
+        numpyro.sample("x", dist.Normal(SHIFT + jnp.asarray(OFFSETS), 1))
+
+    wb.fit(shifted)
+    monkeypatch.setitem(globals(), "OFFSETS", np.array([1.0, 2.0]))
+    assert_mean_is(wb.fit(shifted).draws["x"], [1, 2])
+    monkeypatch.setitem(globals(), "SHIFT", 5.0)
+    assert_mean_is(wb.fit(shifted).draws["x"], [6, 7])
+
+
+def test_an_array_inside_a_jitted_helper_never_meets_stale_code():
+    def closing_over(centre):
+        helper = jax.jit(lambda x: x - centre)
+
+        def story():
+            x = numpyro.sample("x", dist.ImproperUniform(dist.constraints.real, (), (2,)))
+            numpyro.factor("bowl", -jnp.sum(helper(x) ** 2) / 2)
+
+        return story
+
+    for centre in (np.array([1.0, 2.0]), np.array([-3.0, 4.0])):
+        assert_mean_is(wb.fit(closing_over(centre)).draws["x"], centre)
+
+
+def test_a_function_that_cannot_take_traced_data_gets_constants():
+    def logged(y, count):
+        mu = numpyro.sample("mu", dist.Normal(0, 10))
+        with numpyro.plate("row", int(count[0])):
+            numpyro.sample("log_y", dist.Normal(mu, 1), obs=np.log(y))
+
+    for level in (1.0, 3.0):
+        fit = wb.fit(logged, {"y": np.full(4, np.exp(level)), "count": [4]})
+        assert_mean_is(fit.draws["mu"], 4 * level / 4.01)
+        np.testing.assert_allclose(fit.idata["observed_data"]["log_y"], level)
+
+
+def test_separated_modes_are_visited_in_proportion():
+    weights = np.array([0.2, 0.3, 0.5])
+
+    def modes():
+        parts = dist.Normal(np.array([-8.0, 0, 9]), np.array([0.3, 1, 0.5]))
+        numpyro.sample("x", dist.MixtureSameFamily(dist.Categorical(weights), parts))
+
+    x = wb.fit(modes).draws["x"]
+    assert_mean_is(np.digitize(x, [-5, 5])[..., None] == np.arange(3), weights)
+
+
+def test_the_student_stand_in_is_corrected_to_a_skewed_posterior():
+    def rate(y):
+        numpyro.sample("y", dist.Poisson(numpyro.sample("rate", dist.Gamma(2, 1))), obs=y)
+
+    y = np.arange(3000) < 10
+    fit = wb.fit(rate, {"y": y.astype(int)}, draws=20_000)
+    assert fit.idata.attrs["route"] == "Student-t stand-in"
+    scaled = fit.draws["rate"] * 3001  # Gamma(12, 1)
+    assert_mean_is(np.stack([scaled, scaled**2, scaled**3], -1), [12, 12 * 13, 12 * 13 * 14])
+
+
+def test_many_parameters_of_very_different_sizes_get_a_diagonal_metric():
+    def independent(sds):
+        numpyro.sample("x", dist.Normal(0, sds))
+
+    sds = np.logspace(-3, 3, 500)
+    x = wb.fit(independent, {"sds": sds}, draws=500).draws["x"]
+    assert_mean_is((x / sds)[..., ::50] ** 2, 1)
+
+
+def test_a_discrete_latent_site_is_refused_by_name():
+    def coin():
+        numpyro.sample("heads", dist.Bernoulli(0.5))
+
+    with pytest.raises(ValueError, match="'heads' is discrete"):
+        wb.fit(coin)
+
+
+def test_a_plain_function_predicts_from_its_own_arguments():
+    fit = wb.fit(location, {"y": np.full(4, 7.0)})
+    new = fit.predict({"y": np.zeros(2)})
+    np.testing.assert_allclose(new.mean, fit.draws["mu"].mean())
+    np.testing.assert_allclose(new.sd**2, 1 + fit.draws["mu"].var())
+
+
+@pytest.mark.parametrize(
+    "options", [{"draws": 0}, {"chains": 1.5}, {"seed": -1}, {"target_accept": 1}]
+)
+def test_bad_options_are_named(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        wb.fit(location, {"y": np.zeros(4)}, **options)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
+def test_a_terminal_shows_progress_and_ctrl_c_stops_the_run():
+    import pty
+    import termios
+
+    code = """
+import signal, numpy as np, numpyro, numpyro.distributions as dist, workbench as wb
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def slow(y):
+    numpyro.sample("y", dist.StudentT(3, numpyro.sample("mu", dist.Normal())), obs=y)
+try:
+    wb.fit(slow, {"y": np.linspace(-1, 1, 20_000)}, draws=50_000_000)
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+    terminal, child_end = pty.openpty()
+    termios.tcsetwinsize(child_end, (24, 100))
+    with subprocess.Popen(
+        [sys.executable, "-c", code],
+        stdout=subprocess.PIPE,
+        stderr=child_end,
+        cwd=Path(__file__).parent.parent,
+    ) as child:
+        os.close(child_end)
+        try:
+            shown = b""
+            while b"sampling" not in shown:
+                shown += os.read(terminal, 1024)
+            child.send_signal(signal.SIGINT)
+            assert child.communicate(timeout=600)[0].strip() == b"interrupted"
+        finally:
+            child.kill()
+            os.close(terminal)
