@@ -1,0 +1,216 @@
+"""Simulation-based calibration, which checks the sampler on models that have no exact answer."""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Mapping
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from workbench.api import arguments
+from workbench.checks.calibration import Experiment, Outcome, rig_for, run_simulations
+from workbench.checks.forwards import find_observations, left_out
+from workbench.checks.lint import lint
+from workbench.checks.names import scalar_names
+from workbench.checks.ranks import LEVELS, THINNED, VIEWS, Band, viewed
+from workbench.results import Check, Data, Status, Values, Verdict
+from workbench.sampling.target import make_target
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FEWEST_SIMULATIONS = 20
+TASK = 5  # simulations; Ctrl-C waits for the tasks that have begun
+MOST_UNRELIABLE = 0.1  # as a share of the fits
+LOG_LIKELIHOOD = "log likelihood"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Calibration(Verdict):
+    """A Verdict on ranks.
+
+    `ranks` has a row for each simulation and a column for each quantity: how many of 99 draws lay
+    below the truth. `failures` says why each fit that has NaN there failed.
+    """
+
+    ranks: pd.DataFrame
+    band: Band
+    failures: Mapping[int, str] = field(default_factory=dict)
+
+    @property
+    def headline(self) -> str:
+        return {
+            "pass": "The ranks of the true values are uniform.",
+            "fail": "The ranks of the true values are not uniform, so the fits are wrong.",
+        }.get(self.status, "Too many fits failed or were unreliable to judge.")
+
+    def plot(self, view: str | None = None) -> "Figure":
+        """Plot the worst quantities' ranks, by ArviZ, within the band that they were held to.
+
+        `view` is "rank" or "coverage"; the default is the one that has the worst comparison.
+        """
+        from workbench.report.ranks import rank_curves
+
+        checks = sorted(self.checks, key=_badness, reverse=True)
+        view = view or checks[0].check
+        if view not in VIEWS:
+            raise ValueError(f"view must be one of {VIEWS}, got {view!r}.")
+        if len(self.failures) == len(self.ranks):
+            raise ValueError("Every fit failed, so there are no ranks to plot.")
+        ranks = self.ranks.dropna()
+        # Spreading each rank over its own hundredth takes the steps out of the curve.
+        spread = np.random.default_rng(0).random(len(ranks))
+        shares = {
+            name: (viewed(ranks[name].to_numpy(), view) + spread) / (THINNED + 1)
+            for name in (check.quantity for check in checks if check.check == view)
+        }
+        limits = np.array([self.band.lower, self.band.upper]) / self.band.simulations
+        label = "rank of the truth" if view == "rank" else "central interval"
+        return rank_curves(shares, LEVELS, limits, label)
+
+
+def calibrate(
+    model: Any,
+    data: Data | None = None,
+    *,
+    simulations: int = 500,
+    seed: int = 0,
+    chains: int = 2,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+) -> Calibration:
+    """Fit many data sets simulated from the prior, and check that the truth ranks uniformly.
+
+    `model` is one of workbench.models or any NumPyro function that can simulate. Observations in
+    `data` may be left out; if given, they supply shapes, and defaults that are scaled to the data.
+    The fits run on this machine's cores or on `executor`, with the same result.
+    """
+    simulations = arguments.whole_number("simulations", simulations, FEWEST_SIMULATIONS)
+    seed = arguments.whole_number("seed", seed, 0)
+    chains = arguments.whole_number("chains", chains, 1)
+    if executor is not None and not hasattr(executor, "submit"):
+        raise TypeError(
+            f"executor must be a concurrent.futures.Executor, got {type(executor).__name__}."
+        )
+    experiment = Experiment(*_resolve(model, data), seed, chains)
+    rig = rig_for(experiment)
+    _lint(experiment, rig.simulate(0)[1])
+    for index in range(simulations):  # so that a bad simulation stops the run before any fit
+        rig.simulate(index)
+    shown = sys.stderr is not None and sys.stderr.isatty() if progress is None else progress
+    outcomes = _run(experiment, simulations, executor, shown)
+    return _judge(outcomes, [*scalar_names(rig.shapes, {}), LOG_LIKELIHOOD])
+
+
+def _resolve(model: Any, data: Data | None) -> tuple[Any, dict[str, Any], dict[str, str | None]]:
+    """Return the resolved model, its arguments, and the sites that stand for data."""
+    plain = callable(model) and isinstance(data or {}, Mapping) and not hasattr(model, "prepare")
+    optional = tuple(left_out(model, data or {})) if plain else ("y",)
+    model, clean, _ = arguments.prepare(model, data, optional=optional)
+    observed = find_observations(model, clean)
+    clean |= {name: None for name in observed.values() if name and name not in clean}
+    if not observed:
+        arguments.prepare(model, clean, optional=("y",))  # these two name any other fault
+        make_target(model, dict.fromkeys(left_out(model, clean)) | clean, plain=True)
+        raise ValueError(
+            "The model observes nothing, so there is no data to simulate. Give a site obs=, and "
+            "pass an example of that data."
+        )
+    if plain:
+        arguments.prepare(model, clean)
+    return model, clean, observed
+
+
+def _lint(experiment: Experiment, observations: Values) -> None:
+    """Make wb.fit's checks, with simulated observations in place of any that were left out."""
+    model, data = experiment.model, dict(experiment.data)
+    for site, name in experiment.observed.items():
+        if name and data[name] is None:
+            data[name] = observations[site]
+    lint(model, data, make_target(model, data, plain=True))
+
+
+def _run(
+    experiment: Experiment, simulations: int, executor: Executor | None, shown: bool
+) -> list[Outcome]:
+    tasks = [range(simulations)[start : start + TASK] for start in range(0, simulations, TASK)]
+    outcomes: list[Outcome] = []
+    lost: list[Exception] = []
+    with (
+        nullcontext(executor) if executor else ThreadPoolExecutor(os.cpu_count()) as pool,
+        tqdm(total=simulations, unit=" fits", leave=False, disable=not shown) as bar,
+    ):
+        futures = [pool.submit(run_simulations, experiment, task) for task in tasks]
+        try:
+            for task, future in zip(tasks, futures, strict=True):
+                try:
+                    outcomes += future.result()
+                except Exception as error:
+                    lost.append(error)
+                    outcomes += [Outcome.of_error(error)] * len(task)
+                bar.update(len(task))
+        finally:
+            for future in futures:
+                future.cancel()
+    if len(lost) == len(tasks):  # the executor's fault, such as a model that it cannot pickle
+        raise lost[0]
+    return outcomes
+
+
+def _judge(outcomes: list[Outcome], names: list[str]) -> Calibration:
+    total = len(outcomes)
+    ranks = np.array([np.full(len(names), np.nan) if o.failure else o.ranks for o in outcomes])
+    band = Band.of(total, len(names))
+    checks = band.compare(ranks, names)
+    faults = [_describe(max(checks, key=_badness))] if not all(c.passed for c in checks) else []
+
+    failures = {index: o.failure for index, o in enumerate(outcomes) if o.failure}
+    doubts = [
+        f"{count} of {total} fits failed. {failure}"
+        for failure, count in Counter(failures.values()).most_common(3)
+    ]
+    slow, diverged = np.array([(o.ess < THINNED, o.diverged) for o in outcomes]).T
+    notes = []
+    if unreliable := int(np.sum(slow | diverged)):
+        (doubts if unreliable > MOST_UNRELIABLE * total else notes).append(
+            f"{unreliable} of {total} fits diverged, or stayed below {THINNED} effective draws. "
+            "Their ranks are counted with the rest."
+        )
+    status: Status = "fail" if faults else "inconclusive" if doubts else "pass"
+    return Calibration(
+        status,
+        f"uniform ranks among {THINNED} thinned draws, in data sets simulated from the prior",
+        tuple(checks),
+        band.resolution(),
+        {
+            "simulations": total,
+            "failed fits": len(failures),
+            "fits with low ESS": int(slow.sum()),
+            "fits with divergences": int(diverged.sum()),
+        },
+        (*faults, *doubts),
+        tuple(notes),
+        ranks=pd.DataFrame(ranks.astype(float), columns=names).rename_axis("simulation"),
+        band=band,
+        failures=failures,
+    )
+
+
+def _badness(check: Check) -> tuple[bool, float]:
+    return not check.passed, abs(check.z)
+
+
+def _describe(check: Check) -> str:
+    place = (
+        "below the posterior's {:.0%} point" if check.check == "rank" else "in the central {:.0%}"
+    )
+    return (
+        f"The true {check.quantity} lay {place.format(check.exact)} in {check.sampled:.1%} of the "
+        f"simulations: {abs(check.z):.1f} Monte Carlo errors from {check.exact:.0%}."
+    )
