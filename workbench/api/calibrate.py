@@ -176,7 +176,7 @@ def _judge(outcomes: list[Outcome], names: list[str]) -> Calibration:
         for failure, count in Counter(failures.values()).most_common(3)
     ]
     slow, diverged = np.array([(o.ess < THINNED, o.diverged) for o in outcomes]).T
-    notes = []
+    notes: list[str] = []
     if unreliable := int(np.sum(slow | diverged)):
         (doubts if unreliable > MOST_UNRELIABLE * total else notes).append(
             f"{unreliable} of {total} fits diverged, or stayed below {THINNED} effective draws. "

@@ -5,7 +5,7 @@ Talts et al. (2018) give the method, and Säilynoja et al. (2022) the simultaneo
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import special, stats
@@ -68,7 +68,7 @@ class Band:
     def of(cls, simulations: int, quantities: int, rate: float = FALSE_ALARM_RATE) -> Self:
         """The narrowest band that some curve of some quantity leaves with at most this chance."""
 
-        def at(z: float) -> Self:
+        def at(z: float) -> Any:
             lower = stats.binom.ppf(special.ndtr(-z), simulations, LEVELS).astype(int)
             return cls(simulations, lower, simulations - lower[::-1])
 

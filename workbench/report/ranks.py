@@ -1,6 +1,7 @@
 """The ranks of a calibration, as ArviZ's difference between their ECDF and the uniform one."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import arviz_plots
 import numpy as np
@@ -22,7 +23,7 @@ def rank_curves(shares: Mapping[str, Array], levels: Array, limits: Array, label
     layout = xr.DataTree.from_dict(
         {"/": xr.Dataset({"figure": np.array(figure, object)}), "plot": xr.Dataset(targets)}
     )
-    hidden = dict.fromkeys(["p_value_text", "suspicious_points", "title", "xlabel"], False)
+    hidden: Any = dict.fromkeys(["p_value_text", "suspicious_points", "title", "xlabel"], False)
     arviz_plots.plot_ecdf_pit(
         xr.DataTree.from_dict({"prior_sbc": data}),
         sample_dims=["simulation"],
