@@ -75,7 +75,7 @@ def _advance(program: Program, operands: Operands) -> Callable[..., Any]:
 
 
 def _climb(program: Program, operands: Operands) -> Callable[..., Any] | None:
-    if not program.dense:
+    if not program.dense or program.whitened:
         return None
     size, flag = program.size, jax.ShapeDtypeStruct((), bool)
     state = newton.Climb(_floats(size), _floats(size, size), _floats(), _floats(), flag, flag)

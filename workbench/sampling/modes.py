@@ -78,7 +78,7 @@ class Starts:
 def find_modes(starts: Starts, rngs: list[np.random.Generator]) -> list[list[Mode]]:
     """Return each chain's modes, heaviest first. The lists are empty if there is no mode."""
     program = starts.target.program
-    if not program.dense:
+    if compile_target(starts.target).climb is None:
         return [[] for _ in rngs]
     hessian_work = program.size * (program.density.work + program.size**2)
     per_round = 4 if hessian_work < CHEAP_HESSIAN else 2 if mode_slots(program.size) else 1

@@ -37,6 +37,7 @@ class Program:
     stand_in: Traced | None = None  # z -> log density
     propose: Traced | None = None  # key, index, z -> z, log Hastings ratio
     complete: Traced | None = None  # key, values -> more values
+    whitened: bool = False  # the model chose its own coordinates, so no mode is sought
 
     @functools.cached_property
     def size(self) -> int:
@@ -205,7 +206,8 @@ def _plan(request: _Request) -> _Plan:
     kept = [name for name, site in sites.items() if site.kind != "observed" and name in values]
     outputs = tuple((name, values[name].shape) for name in kept)
     types = tuple(values[name].dtype for name in kept)
-    return _Plan(_canonical(Program(latents, outputs, types, **parts)), operands, sites)
+    program = Program(latents, outputs, types, **parts, whitened=offers("whitened"))
+    return _Plan(_canonical(program), operands, sites)
 
 
 def _key_shape() -> Any:
