@@ -51,19 +51,23 @@ class Grid:
     centred: bool
     patches: list[Patch]
 
-    def cdf(self, coordinate: int, thresholds: Array) -> Array:
-        """Return marginal probabilities, by sinc interpolation along the lattice's lines."""
+    def cdf(self, coordinate: int | Array, thresholds: Array) -> Array:
+        """Return marginal probabilities, by sinc interpolation along the lattice's lines.
+
+        `coordinate` is an index, or the coefficients of a linear combination of the coordinates.
+        """
+        along = coordinate if np.ndim(coordinate) else np.eye(self.points.shape[1])[coordinate]
         total = np.zeros(len(thresholds))
         for frame, t, points, log_mass in self.patches:
-            slopes = np.abs(frame.scale[coordinate])
+            slopes = np.abs(along @ frame.scale)
             axis = slopes.argmax()
-            slope = frame.scale[coordinate, axis]
+            slope = along @ frame.scale[:, axis]
             spacing = self.spacing
             if self.centred:  # the centres resolve up to twice as finely, most along an axis
                 spacing *= np.sort(slopes)[-2:].mean() / slopes[axis]
             offsets, weights = _stretched(t[:, axis]), np.exp(log_mass - self.log_integral)
             for index, threshold in enumerate(thresholds):
-                reach = offsets + (threshold - points[:, coordinate]) / slope
+                reach = offsets + (threshold - points @ along) / slope
                 steps = np.sign(slope) * (STRETCH * np.arcsinh(reach / STRETCH) - t[:, axis])
                 total[index] += weights @ (0.5 + special.sici(np.pi * steps / spacing)[0] / np.pi)
         return np.clip(total, 0, 1)

@@ -66,6 +66,7 @@ class Settings:
     error: float
     cdf: Callable[[Array], Array]
     log_density: Callable[[Values], float]
+    grid: Grid | None = None  # in unconstrained coordinates
 
     def at(self, indices: Array) -> Values:
         """Return the learnt settings at some nodes, each as (len(indices), *shape)."""
@@ -139,6 +140,7 @@ def integrate_settings(
         grid.error,
         lambda thresholds: _marginal_cdfs(grid, bounds.unconstrain(thresholds)),
         lambda values: float(log_joint(stack(shapes, values)[None])[0]) - grid.log_integral,
+        grid,
     )
 
 
