@@ -1,0 +1,54 @@
+"""Binary logistic regression's density, arranged to cost one product and one exponential a row."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+
+from workbench.results import Array
+
+BLOCK = 32  # rows that share one logarithm
+
+
+def signed_columns(X: Array, y: Array, origin: Array) -> Array:
+    """Return t (x - origin, 1) as columns, with t = ±1, padded with zeros to whole blocks."""
+    columns = np.zeros((X.shape[1] + 1, -(-len(X) // BLOCK) * BLOCK))
+    signs = columns[-1, : len(X)] = 2.0 * y - 1
+    np.multiply((X - origin).T, signs, out=columns[:-1, : len(X)])
+    return columns
+
+
+@dataclass(frozen=True)
+class SampledLogistic:
+    """Each of the `padding` columns has probability 1/2, which the density gives back."""
+
+    model: Any
+    origin: Array
+    flips: bool
+    padding: float
+
+    def __call__(self, columns: Any) -> None:
+        w, level, epsilon = self.model.tell_prior(self.origin)
+        margins = jnp.append(w, level) @ columns
+        if self.flips:
+            total = jnp.log(epsilon + (1 - 2 * epsilon) * jax.nn.sigmoid(margins)).sum()
+        else:
+            total = sum_log_sigmoid(margins)
+        numpyro.factor("labels", total + self.padding * np.log(2))
+
+
+@jax.custom_jvp
+def sum_log_sigmoid(margins: Any) -> Any:
+    """A block's product overflows only far from the posterior, where the slow form takes over."""
+    quick = -jnp.log(jnp.prod((1 + jnp.exp(-margins)).reshape(BLOCK, -1), axis=0)).sum()
+    return jax.lax.cond(
+        jnp.isfinite(quick), lambda: quick, lambda: jax.nn.log_sigmoid(margins).sum()
+    )
+
+
+@sum_log_sigmoid.defjvp
+def _sum_log_sigmoid_slope(margins: tuple[Any], changes: tuple[Any]) -> tuple[Any, Any]:
+    return sum_log_sigmoid(*margins), jax.nn.sigmoid(-margins[0]) @ changes[0]
