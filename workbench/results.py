@@ -1,8 +1,9 @@
 """Plain values that pass between the layers and out to users."""
 
-from collections.abc import Callable, Mapping
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,6 +49,17 @@ class Prediction:
     mean_sd: Array
     quantiles: Callable[[Array, bool], Array] = field(repr=False, compare=False)
     extrapolated: Array | None = None  # rows far outside the training range
+
+    @classmethod
+    def in_blocks(cls, at: Callable[[Array], "Prediction"], blocks: Sequence[Array]) -> Self:
+        """Join the predictions `at` each block of row numbers, holding only one at a time."""
+        latest = functools.lru_cache(1)(lambda index: at(blocks[index]))
+
+        def joined(read: Callable[["Prediction"], Any]) -> Array:
+            return np.concatenate([read(latest(i)) for i in range(len(blocks))], axis=-1)
+
+        mean, sd, mean_sd = joined(lambda part: (part.mean, part.sd, part.mean_sd))
+        return cls(mean, sd, mean_sd, lambda *asked: joined(lambda part: part.quantiles(*asked)))
 
     def interval(
         self, probability: float = 0.9, *, of: Literal["observation", "mean"] = "observation"

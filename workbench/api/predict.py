@@ -12,6 +12,7 @@ import numpy as np
 import numpyro.distributions as dist
 from scipy import special
 
+from workbench.exact.mixture import mixed_prediction
 from workbench.results import Array, Classification, Prediction, Values
 from workbench.sampling.replay import as_key, in_batches, keys_from, over_draws, sites_at, spanning
 from workbench.sampling.runtime import in_parallel
@@ -20,6 +21,7 @@ from workbench.sampling.target import offered
 
 ROW_BLOCKS = (16, 256, 2048)  # rows are padded to one of these, so that few shapes compile
 NEARLY_GAUSSIAN = 0.02  # see _Mixture
+MIXED_DRAWS = 1000
 QUANTILE_TOLERANCE = 1e-9  # in probability
 
 
@@ -81,12 +83,36 @@ class Predictor:
 
 def predict(predictor: Predictor, draws: Values, X: Array | None, classes: Array | None) -> Any:
     """Average over `draws`, which have one leading axis."""
+    if X is not None and offered(predictor.model, "clean_predictive"):
+        return _mix_gaussians(predictor, draws, X)
     blocks = _Blocks(predictor, draws, X)
     if classes is not None:
         return Classification(blocks.average(Predictor.summary), classes)
     if own := offered(predictor.model, "prediction"):
         return own(**blocks.average(Predictor.summary))
     return _Mixture(blocks).prediction()
+
+
+def _mix_gaussians(predictor: Predictor, draws: Values, X: Array) -> Prediction:
+    """For a model whose clean output is still uncertain given a draw. Such draws are dear and
+    nearly alike, so each is computed once, and only about MIXED_DRAWS of them."""
+    step = max(1, len(next(iter(draws.values()))) // MIXED_DRAWS)
+    draws = {name: values[::step] for name, values in draws.items()}
+    size = next((n for n in ROW_BLOCKS if n >= len(X)), ROW_BLOCKS[-1])
+
+    def padded(rows: Array) -> Array:
+        return X[np.resize(rows, size)]
+
+    def clean(given: Predictor, draw: Values, X: Any) -> Any:
+        return jnp.stack(given.model.clean_predictive(draw, X, **given.data))
+
+    def at(rows: Array) -> Prediction:
+        parts = np.concatenate([part[..., : len(rows)] for _, part in run(padded(rows))])
+        parts = parts[:1] if np.all(parts == parts[0]) else parts
+        return mixed_prediction(np.full(len(parts), 1 / len(parts)), *parts.swapaxes(0, 1))
+
+    run = in_batches(clean, predictor, draws, padded(np.arange(1)))
+    return Prediction.in_blocks(at, np.split(np.arange(len(X)), range(size, len(X), size)))
 
 
 class _Blocks:

@@ -15,6 +15,7 @@ from workbench.checks.verdict import Examiner, check_sites, without_reference
 from workbench.exact.posterior import Posterior
 from workbench.results import Array, Check, Data, NoReference, Values, Verdict
 from workbench.sampling.story import Site, describe
+from workbench.sampling.target import offered
 
 
 def verify(
@@ -97,6 +98,8 @@ class _Subject:
         """The exact prediction at a few rows, and a function that gives each draw's."""
         if exact.predict is None or "X" not in self.data or hasattr(self.model, "prediction"):
             return None
+        if hasattr(self.model, "predictive") and not offered(self.model, "predictive"):
+            return None  # a subclass changed a story that cannot be run at new rows
         rows = probe_rows(self.data["X"])
         predictor = Predictor.of(self.model, self.sites, self.data, self.classes)
         name, shape = next(iter(exact.shapes.items()))

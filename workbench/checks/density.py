@@ -37,7 +37,7 @@ def check_density(
         moved = [np.diff(side.reshape(2, POINTS), axis=0) for side in (joint, posterior)]
         rounding = np.abs(np.nan_to_num(moved, posinf=0, neginf=0)).max()
         evidence = (joint - posterior)[:POINTS]
-    tolerance = 1e-6 + 1e-10 * abs(exact.log_evidence) + 100 * rounding
+    tolerance = 1e-6 + 1e-10 * abs(exact.log_evidence) + 100 * rounding + exact.density_error
     return [
         Check(
             "log evidence",

@@ -104,11 +104,20 @@ def mixed_prediction(weights: Array, means: Array, variances: Array, noise: Arra
         for level in levels:
             own = means + special.ndtri(level) * sds
             low, high = own.min(axis=0), own.max(axis=0)
-            for _ in range(60):
-                middle = (low + high) / 2
-                short = weights @ special.ndtr((middle - means) / sds) < level
-                low, high = np.where(short, middle, low), np.where(short, high, middle)
-            found.append(middle)
+            point = weights @ own
+            for _ in range(60):  # Newton's method, kept between the parts' quantiles by bisection
+                scores = (point - means) / sds
+                gap = weights @ special.ndtr(scores) - level
+                if np.all(
+                    (np.abs(gap) < 1e-12 * level) | (high - low <= 4 * np.spacing(abs(point)))
+                ):
+                    break
+                low, high = np.where(gap < 0, point, low), np.where(gap > 0, point, high)
+                with np.errstate(all="ignore"):
+                    slope = weights @ (np.exp(-(scores**2) / 2) / sds) / np.sqrt(2 * np.pi)
+                    stepped = point - gap / slope
+                point = np.where((stepped >= low) & (stepped <= high), stepped, (low + high) / 2)
+            found.append(point)
         return np.array(found)
 
     sd = np.sqrt(mean_variance + weights @ noise)

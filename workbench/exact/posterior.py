@@ -38,6 +38,7 @@ class Posterior:
     log_density:  the value of each latent site -> the normalised log posterior density
     predict:      new rows -> a Prediction or a Classification
     leave_one_out:  () -> log p(y_i | the other rows), for each row
+    density_error:  the rounding error of `log_density` that a nearly singular covariance brings
     """
 
     method: str
@@ -52,6 +53,7 @@ class Posterior:
     predict: Callable[[Any], Any] | None = field(default=None, repr=False)
     leave_one_out: Callable[[], Array] | None = field(default=None, repr=False)
     symmetry: Symmetry | None = None
+    density_error: float = 0.0
 
     @property
     def mean(self) -> Values:

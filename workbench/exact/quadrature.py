@@ -9,7 +9,7 @@ several modes, a smooth partition of unity shares the density among their lattic
 
 import itertools
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -56,7 +56,7 @@ class Grid:
 
         `coordinate` is an index, or the coefficients of a linear combination of the coordinates.
         """
-        along = coordinate if np.ndim(coordinate) else np.eye(self.points.shape[1])[coordinate]
+        along: Any = coordinate if np.ndim(coordinate) else np.eye(self.points.shape[1])[coordinate]
         total = np.zeros(len(thresholds))
         for frame, t, points, log_mass in self.patches:
             slopes = np.abs(along @ frame.scale)
@@ -74,12 +74,18 @@ class Grid:
 
 
 def integrate(
-    log_density: LogDensity, starts: Array, *, budget: int = 400_000, tolerance: float = 1e-7
+    log_density: LogDensity,
+    starts: Array,
+    *,
+    budget: int = 400_000,
+    tolerance: float = 1e-7,
+    layered: bool = False,
 ) -> Grid:
     """Integrate exp(log_density), looking for modes from each row of `starts`.
 
     It stops short of `tolerance` rather than take over `budget` evaluations, and raises
-    NoReference if the answer is then too rough to use.
+    NoReference if the answer is then too rough to use. A `layered` lattice gives the first
+    coordinate few distinct values, for a density that can share work among them.
     """
     size = starts.shape[1]
     if size > MOST_COORDINATES:
@@ -102,6 +108,8 @@ def integrate(
     change = np.inf
     try:
         frames = find_frames(counted, starts)
+        if layered:
+            frames = [f._replace(scale=np.linalg.qr(f.scale.T, mode="r").T) for f in frames]
         lattices = [_Lattice(counted, frame, frames) for frame in frames]
         for level in itertools.count():
             for lattice in lattices:

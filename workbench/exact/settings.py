@@ -88,7 +88,11 @@ def afford(size: int, flops: float) -> tuple[int, float]:
 
 
 def integrate_settings(
-    priors: Mapping[str, Prior], log_likelihood: Callable[[Values], Array], flops: float
+    priors: Mapping[str, Prior],
+    log_likelihood: Callable[[Values], Array],
+    flops: float,
+    *,
+    layered: bool = False,
 ) -> Settings:
     """Integrate the learnt settings out of a marginal likelihood that costs `flops` a point.
 
@@ -125,7 +129,9 @@ def integrate_settings(
     reach = np.where(bounded, 4, 3 * flat("spread"))
     scatter = np.random.default_rng(0).uniform(-1, 1, (8 * size, size))
     starts = bounds.unconstrain(flat("typical")) + reach * scatter
-    grid = integrate(unconstrained_log_joint, starts, budget=budget, tolerance=tolerance)
+    grid = integrate(
+        unconstrained_log_joint, starts, budget=budget, tolerance=tolerance, layered=layered
+    )
     # Beyond this, a value rounds to its bound and the density is cut off.
     rounded = np.isfinite(bounds.upper - bounds.lower) & (grid.points > 34)
     rounded |= bounded & (np.abs(grid.points) > 300)
