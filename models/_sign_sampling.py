@@ -68,7 +68,7 @@ class SampledSign:
         vector = self.centre + self.scale @ u
         log_length = jnp.log(vector @ vector) / 2
         numpyro.factor("length", -((log_length / RADIUS_SD) ** 2) / 2 - size * log_length)
-        direction = vector * jnp.exp(-log_length)
+        direction = vector * jnp.exp(-log_length) if size > 1 else jnp.sign(vector)
         self.model.report(direction)
         return direction @ rows, setting("epsilon", self.model.epsilon)
 
@@ -77,10 +77,11 @@ class SampledSign:
         direction = values[self.model.direction_site]
         return {"v": direction * jnp.linalg.norm(jax.random.normal(key, direction.shape))}
 
-    def propose(self, key: Any, index: Any, z: dict[str, Any], rows: Any) -> tuple[Any, float]:
-        """Symmetric moves of random reach. Steps hop out of the narrow wells in which NUTS turns
-        back; turns, by any angle up to the whole sphere, reach other modes."""
-        u, size = z["u"], len(self.centre)
+    def propose(self, key: Any, index: Any, z: dict[str, Any], rows: Any) -> tuple[Any, Any]:
+        """Moves of random reach. Steps hop out of the narrow wells in which NUTS turns back.
+        Turns, by any angle, reach other modes. Stretches rescale one weight by any factor, for
+        columns whose units are far apart."""
+        u, size, kind = z["u"], len(self.centre), index % 6
         noise = jax.random.normal(key, (size + 1,))
         noise, fraction = noise[1:], jax.scipy.special.ndtr(noise[0])
         step = noise * 6 ** (2 * fraction - 1) / np.sqrt(size)
@@ -89,8 +90,13 @@ class SampledSign:
         length = jnp.linalg.norm(vector)
         narrowest = jnp.linalg.norm(self.scale, axis=0).min()
         turned = vector / length + noise * narrowest * (30 / narrowest) ** fraction
-        turn = self.inverse_scale @ (turned * length / jnp.linalg.norm(turned) - vector)
-        return {"u": u + jnp.where(index % 4 == 0, turn, step)}, 0.0
+        stretch = jnp.where(jnp.abs(noise) == jnp.abs(noise).max(), noise, 0)
+        stretch *= fraction * jnp.log(3 / narrowest)
+        moved = jnp.where(kind == 0, turned, vector / length * jnp.exp(stretch))
+        growth = jnp.linalg.norm(moved)
+        shift = self.inverse_scale @ (moved * length / growth - vector)
+        log_jacobian = jnp.where(kind == 1, stretch.sum() - size * jnp.log(growth), 0)
+        return {"u": u + jnp.where(kind < 2, shift, step)}, log_jacobian
 
     def proposals(self, rows: Array) -> int:
         return PROPOSALS

@@ -86,9 +86,10 @@ def logistic_posterior(
     offsets = (joint.nodes - mean) @ to_sites
 
     def cdf(thresholds: Array) -> Array:
-        below = np.full(thresholds.shape, np.nan)
-        below[:, : len(mean)] = joint.cdf(thresholds[:, : len(mean)])
-        return below
+        assert joint.grid is not None
+        derived = zip(to_sites.T[len(mean) :], thresholds.T[len(mean) :], strict=True)
+        below = [joint.grid.cdf(along, levels) for along, levels in derived]
+        return np.column_stack([joint.cdf(thresholds[:, : len(mean)]), *below])
 
     return Posterior(
         f"quadrature over {' and '.join(joint.shapes)}",

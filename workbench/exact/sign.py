@@ -73,12 +73,12 @@ def sign_posterior(
             where, chances = group[chosen] == own, joint[:, own] / joint[:, own].sum()
             drawn[where, 0] = rng.choice(rates, where.sum(), p=chances)
         v = directions * np.sqrt(rng.chisquare(size, (count, 1)))
-        return np.hstack([directions, drawn, v] if learnt else [directions, v])
+        return np.hstack([directions, drawn, v])[:, kept]
 
     def cdf(thresholds: Array) -> Array:
         below = np.full(thresholds.shape, np.nan)
         if learnt:
-            below[:, [size]] = settings.cdf(thresholds[:, [size]])
+            below[:, kept == size] = settings.cdf(thresholds[:, kept == size])
         return below
 
     def log_density(values: Values) -> float:
@@ -98,10 +98,12 @@ def sign_posterior(
     mean, covariance = _moments(cells.corners, weights, cell_rates)
     covariance[size, size] = joint.sum(axis=1) @ (rates - mean[size]) ** 2
     mean, covariance = _with_gaussian_length(mean, covariance, size)
-    kept = np.delete(np.arange(len(mean)), [] if learnt else [size])
+    # In one dimension the direction is a bare sign, often all but constant, and v speaks for it.
+    shapes = ({site: (size,)} if size > 1 else {}) | {**settings.shapes, "v": (size,)}
+    kept = np.flatnonzero([size > 1] * size + [learnt] + [True] * size)
     return Posterior(
         settings.describe(f"a sum over the cells of the {'sphere' if size == 3 else 'circle'}"),
-        {site: (size,), **settings.shapes, "v": (size,)},
+        shapes,
         mean[kept],
         covariance[np.ix_(kept, kept)],
         sample,
