@@ -45,7 +45,7 @@ def built_in(case: Case) -> tuple[Any, dict[str, Any]] | None:
 
 
 def in_common_form(case: Case, draws: dict[str, Any]) -> dict[str, Any]:
-    """Give a built-in model's draws, with any leading axes, the shapes that the other samplers use."""
+    """Give a built-in model's draws the shapes that the other samplers use."""
     if case.family == "network":
         first, last = (v for name, v in draws.items() if name.startswith("w"))
         if first.ndim < last.ndim:

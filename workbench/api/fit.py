@@ -128,6 +128,8 @@ class Fit:
         X = new_rows.checked_inputs(self.model, new, self.data["X"], self.columns)
         predictor = Predictor.of(self.model, self.sites, self.data, self.classes, site)
         result = predict(predictor, self._pooled(), X, self.classes)
+        if getattr(self.model, "any_width", False):
+            return result
         return new_rows.flag_extrapolation(result, X, self.data["X"])
 
     def _add_group(self, group: str, function: Any, draws: Any) -> xr.DataTree:

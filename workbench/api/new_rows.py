@@ -37,7 +37,8 @@ def checked_inputs(model: Any, new: Any, trained: Array, columns: list[str] | No
         X = arguments.by_name(new["X"], columns)
         new = {key: value for key, value in new.items() if key != "y"} | {"X": X}
         shape = np.shape(np.asarray(X, object) if isinstance(X, list) else X)
-        if trained.ndim == 2 and len(shape) in (1, 2) and (*shape, 1)[1] != trained.shape[1]:
+        has_columns = trained.ndim == 2 and not getattr(model, "any_width", False)
+        if has_columns and len(shape) in (1, 2) and (*shape, 1)[1] != trained.shape[1]:
             raise ValueError(
                 f"The new X has shape {shape}, but the model was fitted to {trained.shape[1]} "
                 f"columns, so it needs shape (rows, {trained.shape[1]})."
