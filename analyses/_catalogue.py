@@ -4,16 +4,24 @@ import ast
 from pathlib import Path
 from typing import NamedTuple
 
+FOLDER = Path(__file__).parent
+TOPICS = (
+    "Regression",
+    "Classification",
+    "Gaussian processes",
+    "Mixtures",
+    "Neural networks",
+    "Checking",
+)
+
 
 class Entry(NamedTuple):
     name: str
     title: str
     description: str
     topic: str
-
-    @property
-    def module(self) -> str:
-        return f"workbench.analyses.{self.name.replace('-', '_')}"
+    takes_data: bool  # whether it reads `study.file`
+    script: Path
 
 
 def read_entry(script: Path) -> Entry:
@@ -23,9 +31,15 @@ def read_entry(script: Path) -> Entry:
     assigned = (node for node in tree.body if isinstance(node, ast.Assign))
     topics = [ast.literal_eval(n.value) for n in assigned if ast.unparse(n.targets[0]) == "TOPIC"]
     name = script.stem.replace("_", "-")
-    return Entry(name, title.rstrip("."), description.strip(), topics[0] if topics else "Other")
+    attributes = (node for node in ast.walk(tree) if isinstance(node, ast.Attribute))
+    takes_data = any(ast.unparse(node) == "study.file" for node in attributes)
+    topic = topics[0] if topics else "Other"
+    return Entry(name, title.rstrip("."), description.strip(), topic, takes_data, script)
 
 
 def catalogue() -> dict[str, Entry]:
-    entries = map(read_entry, sorted(Path(__file__).parent.glob("[a-z]*.py")))
+    """Every analysis, in the order of TOPICS, which goes from quick and simple to slow."""
+    entries = list(map(read_entry, sorted(FOLDER.glob("[a-z]*.py"))))
+    order = [*TOPICS, *(entry.topic for entry in entries)]
+    entries.sort(key=lambda entry: order.index(entry.topic))
     return {entry.name: entry for entry in entries}

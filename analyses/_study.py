@@ -2,10 +2,14 @@
 
 import argparse
 import inspect
+import shlex
 import sys
+import time
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib.resources import files
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +17,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import workbench as wb
-from workbench.analyses._catalogue import read_entry
-from workbench.api.plots import plot_marginals
+from workbench.analyses._catalogue import Entry, read_entry
+from workbench.analyses._request import Request, add_options, read_request
+from workbench.analyses._result import PAGE, Result
+from workbench.api.plots import find_reference, plot_marginals
+from workbench.api.report import Account, sampling_facts, versions
+from workbench.api.story_text import story_blocks
+from workbench.report import page
 from workbench.results import Status, Verdict
 
 SUMMARY_ROWS = 16
@@ -27,22 +36,33 @@ class Study:
     out: Path
     file: Path | None = None
     seed: int = 0
+    announce: Callable[[str], None] | None = None  # hears of each verdict as it is reached
     outcomes: list[dict[str, Any]] = field(default_factory=list)
+    blocks: list[page.Block] = field(default_factory=list)
+    pictures: list[str] = field(default_factory=list)
+    _main: tuple[str, Account] | None = None  # the fit whose diagnostics the page shows in full
+    _main_has_marginals: bool = False
 
     @property
     def as_expected(self) -> bool:
-        return all(outcome["status"] in outcome["expected"] for outcome in self.outcomes)
+        return Result(self.outcomes, 0.0).as_expected
 
     def say(self, words: str) -> None:
         print(f"\n{words}")
+        self.blocks.append(page.Paragraph(words))
 
     def table(self, title: str, table: pd.DataFrame) -> None:
-        print(f"\n{title}\n{table.to_string(max_rows=SUMMARY_ROWS)}")
+        _print_table(title, table)
+        self.blocks.append(page.Table.of(title, table))
 
     def figure(self, name: str, figure: Figure, caption: str) -> None:
+        """The first figure stands for the analysis in the gallery."""
         path = self.out / f"{name}.png"
         figure.savefig(path, dpi=110)
         print(f"\n{path}: {caption}")
+        self.pictures.append(path.name)
+        width = figure.get_figwidth()
+        self.blocks.append(page.Picture(path.read_bytes(), "image/png", caption, width))
 
     def check(
         self,
@@ -55,24 +75,54 @@ class Study:
         """Show a Fit's or a DataTree's summary and verdict, and write its draws.
 
         `fit` may be None for a verdict that stands alone. Some verdicts are expected not to pass.
+        The page ends with the diagnostics of the first Fit, or failing that the first DataTree.
         """
-        verdict = verdict or wb.verify(fit)
+        account = Account(fit, verdict) if verdict else Account.verified(fit)
+        verdict, expected = account.verdict, (expect,) if isinstance(expect, str) else expect
         print(f"\n== {name} ==")
-        if isinstance(fit, wb.Fit):
-            self.table("Posterior summary", fit.summary())
         if fit is not None:
-            getattr(fit, "idata", fit).to_netcdf(self.out / f"{name}.nc")
+            _print_table(*account.summary_frame)
+            save = getattr(fit, "save", None) or getattr(fit, "idata", fit).to_netcdf
+            save(self.out / f"{name}.nc")
+            if self._main is None or (
+                isinstance(fit, wb.Fit) and not isinstance(self._main[1].fit, wb.Fit)
+            ):
+                self._main = (name, account)
         print(f"\n{verdict}")
-        self._score(name, verdict.status, (expect,) if isinstance(expect, str) else expect)
+        self.blocks += _check_blocks(name, account, expected, f"check-{len(self.outcomes)}")
+        self._score(name, verdict.status, expected)
+        if self.announce:
+            surprise = "" if verdict.status in expected else "un"
+            remark = "" if verdict.status == "pass" and not surprise else f" ({surprise}expected)"
+            self.announce(f"{name}: {verdict.status.upper()}{remark}")
         return verdict
 
     def marginals(self, name: str, fit: wb.Fit, exact: wb.Posterior | None = None) -> None:
+        if self._main and self._main[1].fit is fit:
+            self._main_has_marginals = True
+            exact = exact or self._main[1].exact
         self.figure(name, plot_marginals(fit, exact), "Draws over the exact posterior density.")
 
     def claim(self, words: str, holds: bool) -> None:
         """State a finding. The analysis fails if it does not hold."""
-        self.say(words if holds else f"EXPECTED, BUT NOT FOUND: {words}")
+        print(f"\n{words}" if holds else f"\nEXPECTED, BUT NOT FOUND: {words}")
+        self.blocks.append(page.Finding(words, bool(holds)))
         self._score(words, "pass" if holds else "fail", ("pass",))
+
+    def main_diagnostics(self) -> list[page.Block]:
+        if self._main is None:
+            return []
+        name, account = self._main
+        if account.exact is None and account.verdict.status == "pass":
+            account.exact = find_reference(account.fit)
+        return [
+            page.Heading("How do I know?"),
+            page.Paragraph(f"These plots are of “{name}”."),
+            *([] if self._main_has_marginals else account.marginals()),
+            *(account.predictions() if account.exact else []),
+            *account.errors(),
+            *account.diagnostics(),
+        ]
 
     def _score(self, name: str, status: Status, expected: tuple[Status, ...]) -> None:
         self.outcomes.append({"name": name, "status": status, "expected": expected})
@@ -85,22 +135,94 @@ def table_path(name: str) -> Path:
     return Path(str(files("workbench.analyses") / "tables" / f"{name}.csv"))
 
 
-def conduct(run: Callable[[Study], None], out: Path, file: Path | None, seed: int) -> Study:
-    """Run one analysis, with its results in a folder of its own name under `out`."""
-    entry = read_entry(Path(inspect.getfile(run)))
+def conduct(
+    entry: Entry,
+    request: Request,
+    run: Callable[[Study], None] | None = None,
+    announce: Callable[[str], None] | None = None,
+) -> Result:
+    """Run one analysis, with its results and its page in a folder of its own name.
+
+    An error stops only this analysis, and its page says so. A fault in the user's file is raised.
+    """
+    began, error = time.perf_counter(), ""
     wb.enable_compilation_cache()
-    study = Study(out / entry.name, file, seed)
+    study = Study(request.out / entry.name, request.file, request.seed, announce)
     study.out.mkdir(parents=True, exist_ok=True)
     print(f"# {entry.title}")
-    run(study)
-    return study
+    try:
+        (run or _load(entry))(study)
+    except Exception as raised:
+        if request.file and not study.outcomes and isinstance(raised, ValueError | OSError):
+            raise
+        traceback.print_exc()
+        error = f"{type(raised).__name__}: {raised}"
+    diagnostics = study.main_diagnostics()
+    picture = next(iter(study.pictures), "")
+    result = Result(study.outcomes, time.perf_counter() - began, picture, error)
+    _write_page(entry, study, diagnostics, result)
+    result.save(study.out)
+    print(f"\n{result.sentence} The page is {study.out / PAGE}")
+    return result
 
 
 def main(run: Callable[[Study], None]) -> None:
     """Run an analysis as a script."""
-    parser = argparse.ArgumentParser(description=read_entry(Path(inspect.getfile(run))).title)
-    parser.add_argument("--out", type=Path, default=Path("out"), help="folder for the results")
-    parser.add_argument("--data", type=Path, help="your own file, if the analysis takes one")
-    parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
-    sys.exit(0 if conduct(run, options.out, options.data, options.seed).as_expected else 1)
+    entry = read_entry(Path(inspect.getfile(run)))
+    parser = argparse.ArgumentParser(description=entry.title)
+    add_options(parser)
+    try:
+        result = conduct(entry, read_request(parser.parse_args(), [entry]), run)
+    except (ValueError, OSError) as error:
+        parser.error(str(error))
+    sys.exit(0 if result.as_expected else 1)
+
+
+def _load(entry: Entry) -> Any:
+    """Import a script from its file, as the module that it is when installed."""
+    spec = spec_from_file_location(f"workbench.analyses.{entry.script.stem}", entry.script)
+    assert spec is not None
+    assert spec.loader is not None
+    if spec.name not in sys.modules:
+        sys.modules[spec.name] = module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[spec.name])
+    return sys.modules[spec.name].run
+
+
+def _print_table(title: str, table: pd.DataFrame) -> None:
+    print(f"\n{title}\n{table.to_string(max_rows=SUMMARY_ROWS)}")
+
+
+def _check_blocks(
+    name: str, account: Account, expected: tuple[Status, ...], anchor: str
+) -> list[page.Block]:
+    status, fit = account.verdict.status, account.fit
+    remark = "" if status == "pass" else "This analysis expects that."
+    if status not in expected:
+        remark = f"Unexpected: this analysis wanted {' or '.join(expected)}."
+    details = account.comparisons()
+    if status == "fail":
+        details += account.errors()
+    if fit is not None:
+        details = [account.summary, *details, page.Facts(sampling_facts(fit))]
+    blocks = [page.Heading(name, 3, anchor), *account.judgement(remark)]
+    if isinstance(fit, wb.Fit):
+        blocks.append(page.Folded("The story, its priors and its source", story_blocks(fit)))
+    title = "The comparisons" if fit is None else "The summary and the comparisons"
+    return [*blocks, page.Folded(title, details)] if details else blocks
+
+
+def _write_page(entry: Entry, study: Study, diagnostics: list[page.Block], result: Result) -> None:
+    data = ["--data", study.file.name] if study.file else []
+    command = shlex.join(["workbench", "run", entry.name, "--seed", str(study.seed), *data])
+    blocks = [
+        page.Heading("What did it find?"),
+        *study.blocks,
+        *diagnostics,
+        page.Heading("To repeat it"),
+        page.Facts({"command": command, "time": f"{result.seconds:.1f} s"} | versions()),
+        page.Folded(entry.script.name, [page.Code(entry.script.read_text("utf-8"))]),
+    ]
+    anchors = {block.anchor for block in study.blocks if isinstance(block, page.Heading)}
+    values = {"entry": entry, "result": result, "anchors": anchors, "blocks": blocks}
+    page.write(study.out / PAGE, "analysis", title=entry.title, **values)

@@ -14,8 +14,10 @@ def test_analysis_gets_its_expected_verdicts_and_writes_its_results(name, tmp_pa
     assert main(["run", name, "--out", str(tmp_path), "--json"]) == 0, capsys.readouterr().err
     assert json.loads(capsys.readouterr().out)[name]
     assert list((tmp_path / name).glob("*.png"))
-    saved = list((tmp_path / name).glob("*.nc"))
-    assert "posterior" in arviz_base.convert_to_datatree(str(saved[0])).children
+    assert "could not be drawn" not in (tmp_path / name / "report.html").read_text("utf-8")
+    assert f"{name}/report.html" in (tmp_path / "index.html").read_text("utf-8")
+    for saved in (tmp_path / name).glob("*.nc"):
+        assert "posterior" in arviz_base.convert_to_datatree(str(saved)).children
 
 
 def test_an_unexpected_verdict_spoils_the_study(tmp_path):

@@ -1,8 +1,9 @@
 """Plain values that pass between the layers and out to users."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from html import escape
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -15,6 +16,13 @@ type Array = NDArray[Any]
 type Values = dict[str, Array]
 type Data = Mapping[str, Any]
 type Status = Literal["pass", "fail", "inconclusive", "no-reference"]
+
+STATUS_COLOURS = {
+    "pass": "#00785A",
+    "fail": "#B3261E",
+    "inconclusive": "#8A6100",
+    "no-reference": "#5B6470",
+}
 
 
 class NoReference(ValueError):
@@ -170,29 +178,72 @@ class Verdict:
             for checks in kinds.values()
         ]
 
+    @property
+    def assurance(self) -> str:
+        """What a pass is worth, as a sentence. Empty for any other status."""
+        caught = self.resolution and self.status == "pass"
+        return f"This run would have caught {self.resolution}." if caught else ""
+
+    @property
+    def advice(self) -> str:
+        """What to try after a failure. The reasons for an inconclusive verdict carry their own."""
+        if self.status != "fail":
+            return ""
+        return (
+            "Check that the story and the reference have the same priors, likelihood and data. "
+            "If they do, suspect the draws: fit again with more chains, which search for more "
+            "modes, and a higher target_accept."
+        )
+
+    @property
+    def diagnostics_text(self) -> str:
+        return ", ".join(
+            f"{name} {value:.3f}" if name == "R-hat" else f"{name} {value:,.0f}"
+            for name, value in self.diagnostics.items()
+        )
+
+    def worst_rows(self) -> list[tuple[str, ...]]:
+        """`worst` as text, under a row of headings."""
+        rows: list[tuple[str, ...]] = [
+            ("check", "passed", "worst", "exact", "sampled", "error / MCSE")
+        ]
+        for check, passed, count in self.worst():
+            z = "" if np.isnan(check.z) else f"{check.z:+.1f}"
+            exact, sampled = f"{check.exact:.6g}", f"{check.sampled:.6g}"
+            rows.append((check.check, f"{passed}/{count}", check.quantity, exact, sampled, z))
+        return rows
+
     def __str__(self) -> str:
         lines = [f"{self.status.upper()}: {self.headline}"]
         lines += [f"  - {reason}" for reason in self.reasons]
         lines.append(f"Reference: {self.reference}")
         if self.checks:
-            lines += ["", *self._table_lines(), ""]
-        if self.resolution and self.status == "pass":
-            lines.append(f"This run would have caught {self.resolution}.")
+            rows = self.worst_rows()
+            widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+            table = ("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+            lines += ["", *table, ""]
+        if self.assurance:
+            lines.append(self.assurance)
         if self.diagnostics:
-            shown = (
-                f"{name} {value:.3f}" if name == "R-hat" else f"{name} {value:,.0f}"
-                for name, value in self.diagnostics.items()
-            )
-            lines.append(f"Diagnostics: {', '.join(shown)}.")
+            lines.append(f"Diagnostics: {self.diagnostics_text}.")
         return "\n".join([*lines, *self.notes])
 
     __repr__ = __str__
 
-    def _table_lines(self) -> list[str]:
-        rows = [("check", "passed", "worst", "exact", "sampled", "error / MCSE")]
-        for check, passed, count in self.worst():
-            z = "" if np.isnan(check.z) else f"{check.z:+.1f}"
-            exact, sampled = f"{check.exact:.6g}", f"{check.sampled:.6g}"
-            rows.append((check.check, f"{passed}/{count}", check.quantity, exact, sampled, z))
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    def _repr_html_(self) -> str:
+        """For notebooks, whose own styles apply."""
+
+        def each(tag: str, texts: Iterable[str]) -> str:
+            return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts if text)
+
+        heading, *rows = ([cell or " " for cell in row] for row in self.worst_rows())
+        body = "".join(f"<tr>{each('td', row)}</tr>" for row in rows)
+        diagnostics = self.diagnostics_text and f"Diagnostics: {self.diagnostics_text}."
+        return (
+            f'<div style="border-left: 5px solid {STATUS_COLOURS[self.status]}; padding: 0 1em">'
+            f"<p><b>{self.status.upper()}: {self.headline}</b> {self.assurance}</p>"
+            + (f"<ul>{each('li', self.reasons)}</ul>" if self.reasons else "")
+            + each("p", [self.advice, f"Reference: {self.reference}", diagnostics, *self.notes])
+            + (f"<table><tr>{each('th', heading)}</tr>{body}</table>" if rows else "")
+            + "</div>"
+        )

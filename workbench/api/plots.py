@@ -1,23 +1,194 @@
-"""The report's plots, drawn from a Fit."""
+"""The report's plots. Each takes a Fit and returns a matplotlib Figure.
 
+Those that need only draws also take a DataTree. A plot that does not apply raises ValueError.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
 from matplotlib.figure import Figure
 
-from workbench.api.datatree import read_draws
+from workbench.api.datatree import read_draws, stored_name
 from workbench.api.fit import Fit
+from workbench.api.scalars import Scalars
+from workbench.api.verify import reference_for, verify
+from workbench.checks.diagnostics import FEWEST_DRAWS
 from workbench.checks.names import scalar_names
 from workbench.checks.relabel import relabel_chains, relabel_reference
 from workbench.exact.posterior import Posterior, stack
-from workbench.report import plots
+from workbench.report import diagnostics, plots
+from workbench.report.style import NothingToPlot
+from workbench.results import Array, Classification, NoReference, Prediction, Verdict
+from workbench.sampling.target import offered
+
+__all__ = [
+    "plot_energy",
+    "plot_errors",
+    "plot_marginals",
+    "plot_pairs",
+    "plot_predictions",
+    "plot_rank",
+    "plot_replicates",
+    "plot_trace",
+]
+
+MOST_TRACED = 6
+PREDICTED_ROWS = 150
+SHOWN_ROWS = 2000
+REPLICATES = 40
+REPLICATED_ELEMENTS = 4_000_000
+
+type Reference = Posterior | bool | None  # None looks for the fit's own, and False goes without
 
 
-def plot_marginals(fit: Fit, exact: Posterior | None = None) -> Figure:
-    """Lay each parameter's draws over its exact density."""
-    exact = exact or fit.model.exact(**fit.data)
-    draws, labels, _ = read_draws(fit.idata, list(fit.sites))
-    if symmetry := exact.symmetry:
-        exact, key = relabel_reference(exact)
-        draws = relabel_chains(symmetry, draws, key)
-    flat = stack(exact.shapes, draws)
-    return plots.marginals(
-        flat.reshape(-1, flat.shape[-1]), exact, scalar_names(exact.shapes, labels)
+def plot_marginals(fit: Any, exact: Reference = None, verdict: Verdict | None = None) -> Figure:
+    """Lay each parameter's draws over its exact density, where there is one."""
+    reference = find_reference(fit, exact)
+    if reference is None:
+        scalars = Scalars.of(fit)
+    else:
+        draws, labels, _ = read_draws(getattr(fit, "idata", fit), list(reference.shapes))
+        if symmetry := reference.symmetry:
+            reference, key = relabel_reference(reference)
+            draws = relabel_chains(symmetry, draws, key)
+        names = scalar_names(reference.shapes, labels)
+        scalars = Scalars(stack(reference.shapes, draws), names, len(names))
+    chosen = _worst(scalars, plots.MOST_PANELS, verdict)
+    pooled = scalars.draws.reshape(-1, len(scalars.names))
+    return plots.marginals(pooled, reference, scalars.names, chosen)
+
+
+def plot_predictions(fit: Fit, exact: Reference = None) -> Figure:
+    """Lay the sampled predictive bands, or class probabilities, over the exact ones.
+
+    One input gives a curve along it. With more, training rows are shown in order of prediction.
+    """
+    if not (hasattr(fit.model, "prepare") and {"X", "y"} <= fit.data.keys()):
+        raise NothingToPlot("Only a model of y given X has predictions to plot.")
+    X, y = fit.data["X"], fit.data["y"]
+    along = X.shape[1:] == (1,) and len(np.unique(X[:SHOWN_ROWS])) > 2
+    shown = _some(len(X), SHOWN_ROWS if along else PREDICTED_ROWS)
+    rows = np.linspace(X.min(axis=0), X.max(axis=0), PREDICTED_ROWS) if along else X[shown]
+    # A model with its own predictive, such as a GP, factorises the training data for each draw.
+    costly = offered(fit.model, "predictive")
+    count = int(np.clip(4e9 / len(X) ** 3, 40, 400)) if costly else 4000
+    sampled = _thinned(fit, count).predict({"X": rows})
+    reference = find_reference(fit, exact)
+    truth = reference.predict(rows) if reference and reference.predict else None
+
+    x = rows[:, 0] if along else None
+    label = (fit.columns or ["x"])[0] if along else "training rows, in order of prediction"
+    if isinstance(sampled, Classification):
+        return plots.probabilities(x, sampled, truth, (X[shown, 0], y[shown]), label)
+    if not isinstance(sampled, Prediction) or sampled.mean.ndim != 1:
+        raise NothingToPlot("This model does not predict one number, or one class, for each row.")
+    labels = (label, _target_name(fit, fit.observed[0]))
+    if x is not None:
+        return plots.bands(x, sampled, truth, (X[shown, 0], y[shown]), labels)
+    order = np.argsort(sampled.mean)
+    places = np.arange(len(order))
+    sampled, truth = _reordered(sampled, order), truth and _reordered(truth, order)
+    return plots.bands(places, sampled, truth, (places, y[shown][order]), labels)
+
+
+def plot_errors(fit: Fit | Verdict) -> Figure:
+    """Show each of a verdict's comparisons in units of its Monte Carlo error."""
+    return plots.errors((fit if isinstance(fit, Verdict) else verify(fit)).checks)
+
+
+def plot_rank(fit: Any, verdict: Verdict | None = None) -> Figure:
+    """ArviZ's rank plot: chains that agree stay near the level line."""
+    few = _few(fit, verdict)
+    return diagnostics.rank(few.draws, few.names)
+
+
+def plot_trace(fit: Any, verdict: Verdict | None = None) -> Figure:
+    """ArviZ's trace plot, with divergences marked below."""
+    few = _few(fit, verdict)
+    return diagnostics.trace(few.draws, few.names, few.diverging)
+
+
+def plot_pairs(fit: Any, verdict: Verdict | None = None) -> Figure:
+    """ArviZ's pair plot, with divergences as crosses."""
+    few = _few(fit, verdict, diagnostics.MOST_PAIRED)
+    if len(few.names) < 2:
+        raise NothingToPlot("A pair plot needs two parameters.")
+    return diagnostics.pairs(few.draws, few.names, few.diverging)
+
+
+def plot_energy(fit: Any) -> Figure:
+    """ArviZ's energy plot, with each chain's BFMI."""
+    statistics = getattr(fit, "idata", fit).children.get("sample_stats")
+    if statistics is None or "energy" not in statistics.data_vars:
+        raise NothingToPlot("The sampler recorded no energy.")
+    energy = statistics["energy"].to_numpy()
+    if energy.shape[1] < FEWEST_DRAWS or not 0 < np.ptp(energy) < np.inf:
+        raise NothingToPlot("There are too few distinct, finite energies to plot.")
+    return diagnostics.energy(energy)
+
+
+def plot_replicates(fit: Fit, site: str | None = None) -> Figure:
+    """A posterior predictive check: an observed site against data sets drawn from the fit."""
+    if not fit.observed or site not in (None, *fit.observed):
+        raise NothingToPlot(f"site must be one of the observed sites, {fit.observed}.")
+    site = site or fit.observed[0]
+    size = sum(int(np.prod(fit.sites[name].shape)) for name in fit.observed)
+    count = int(np.clip(REPLICATED_ELEMENTS // max(size, 1), 1, REPLICATES))
+    idata = _thinned(fit, count).add_posterior_predictive()
+    observed = idata["observed_data"][stored_name(site)].to_numpy()
+    replicated = idata["posterior_predictive"][stored_name(site)].to_numpy()
+    observed = np.broadcast_to(observed, replicated.shape[2:]).ravel().astype(float)
+    kept = np.flatnonzero(np.isfinite(observed))
+    kept = kept[_some(len(kept), 10 * SHOWN_ROWS)]
+    replicated = replicated.reshape(-1, len(observed))[:, kept].astype(float)
+    if not (len(kept) and np.isfinite(replicated).all()):
+        raise NothingToPlot(f"Site {site!r} has no finite observations, or no finite replicates.")
+    return diagnostics.replicates(observed[kept], replicated, _target_name(fit, site), fit.classes)
+
+
+def find_reference(fit: Any, exact: Reference = None) -> Posterior | None:
+    if isinstance(exact, Posterior):
+        return exact
+    try:
+        return reference_for(fit) if isinstance(fit, Fit) and exact is not False else None
+    except NoReference:
+        return None
+
+
+def _target_name(fit: Fit, site: str) -> str:
+    return (fit.encoding and fit.encoding.target) or site
+
+
+def _worst(scalars: Scalars, count: int, verdict: Verdict | None) -> list[int]:
+    if not (chosen := scalars.worst(count, verdict)):
+        raise NothingToPlot("Every parameter's draws are constant, or include NaN or infinity.")
+    return chosen
+
+
+def _few(fit: Any, verdict: Verdict | None, count: int = MOST_TRACED) -> Scalars:
+    scalars = fit if isinstance(fit, Scalars) else Scalars.of(fit)
+    if scalars.draws.shape[1] < FEWEST_DRAWS:
+        raise NothingToPlot("There are too few draws to diagnose.")
+    return scalars.take(_worst(scalars, count, verdict))
+
+
+def _some(count: int, most: int) -> Array:
+    """The positions of at most `most` rows. They are random, since rows may repeat in a pattern."""
+    return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
+
+
+def _thinned(fit: Fit, count: int) -> Fit:
+    """A copy with about `count` draws, to which groups can be added."""
+    sizes = fit.idata["posterior"].sizes
+    step = -(-sizes["draw"] // max(count // sizes["chain"], 1))
+    return replace(fit, idata=fit.idata.isel(draw=slice(None, None, step), missing_dims="ignore"))
+
+
+def _reordered(prediction: Prediction, order: Array) -> Prediction:
+    return Prediction(
+        prediction.mean[order],
+        prediction.sd[order],
+        prediction.mean_sd[order],
+        lambda levels, of_mean: prediction.quantiles(levels, of_mean)[:, order],
     )

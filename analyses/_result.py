@@ -1,0 +1,46 @@
+"""How one analysis went, as its folder records it."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+PAGE = "report.html"
+RECORD = "result.json"
+
+
+class Result(NamedTuple):
+    """`picture` names a file in its folder."""
+
+    outcomes: list[dict[str, Any]]
+    seconds: float
+    picture: str = ""
+    error: str = ""
+
+    @property
+    def as_expected(self) -> bool:
+        return not self.error and all(o["status"] in o["expected"] for o in self.outcomes)
+
+    @property
+    def sentence(self) -> str:
+        if self.error:
+            return f"Stopped by {self.error}"
+        count = len(self.outcomes)
+        if wrong := [o for o in self.outcomes if o["status"] not in o["expected"]]:
+            return f"{len(wrong)} of {count} checks did not come out as expected."
+        meant = sum(outcome["status"] != "pass" for outcome in self.outcomes)
+        others = f", and {meant} not, as expected" if meant else ""
+        return f"{count - meant} of {count} checks passed{others}."
+
+    @property
+    def records(self) -> list[dict[str, Any]]:
+        """The outcomes, and after them the error if there was one."""
+        stop = {"name": self.error, "status": "error", "expected": []}
+        return [*self.outcomes, stop] if self.error else self.outcomes
+
+    @classmethod
+    def load(cls, folder: Path) -> Self | None:
+        record = folder / RECORD
+        return cls(**json.loads(record.read_bytes())) if record.exists() else None
+
+    def save(self, folder: Path) -> None:
+        (folder / RECORD).write_text(json.dumps(self._asdict(), indent=2))

@@ -1,0 +1,203 @@
+"""The page and the plots for one fit."""
+
+import base64
+import re
+from dataclasses import replace
+from html import unescape
+from xml.etree import ElementTree
+
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+
+import workbench as wb
+from tests.support import as_datatree
+from workbench.api.report import fit_html, write_report
+from workbench.api.scalars import Scalars
+from workbench.cli import main
+from workbench.models import LinearRegression
+from workbench.report import page, plots
+from workbench.report.style import EXACT
+from workbench.results import Check, Classification, Verdict
+
+AWKWARD = ["<script>alert(1)</script>", "$x^$ & a/b", "重量"]
+
+
+@pytest.fixture(scope="module")
+def fit():
+    model, data = LinearRegression.example()
+    return wb.fit(model, {"X": pd.DataFrame(data["X"], columns=AWKWARD), "y": data["y"]})
+
+
+def written(fit, tmp_path):
+    verdict = write_report(fit, tmp_path / "fit.html")
+    return verdict, (tmp_path / "fit.html").read_text("utf-8")
+
+
+def labels_in_pictures(html):
+    """For each picture, the texts that it shows."""
+    pictures = re.findall(r'src="data:image/svg\+xml;base64,([^"]+)"', html)
+    trees = (ElementTree.fromstring(base64.b64decode(unescape(each))) for each in pictures)
+    return [{node.text for node in tree.findall(".//{*}text")} for tree in trees]
+
+
+def with_draws(fit, **sites):
+    idata = fit.idata.copy(deep=True)
+    for name, values in sites.items():
+        idata["posterior"][name].values[...] = values
+    return replace(fit, idata=idata)
+
+
+def test_a_report_answers_its_questions_in_order_and_keeps_names_as_text(fit, tmp_path):
+    groups = set(fit.idata.children)
+    verdict, html = written(fit, tmp_path)
+    parts = [
+        "Can I trust this fit?",
+        f"This run would have caught {verdict.resolution}",
+        "What did it find?",
+        "ess_bulk",
+        "<math",
+        "HalfNormal(scale=1)",
+        "numpyro.sample(",
+        "How do I know?",
+        "<dt>seed</dt><dd>0</dd>",
+        f"numpyro {numpyro.__version__}",
+    ]
+    places = [html.index(part) for part in parts]
+    assert places == sorted(places)
+    assert len(html.encode()) < 3e6
+    assert "could not be drawn" not in html
+    assert "<script" not in html
+    assert f"w[{AWKWARD[0]}]" in unescape(html)
+    labels = labels_in_pictures(html)
+    assert len(labels) == 8
+    for name in AWKWARD:  # in the marginals, ranks, traces and pairs
+        assert sum(f"w[{name}]" in shown for shown in labels) >= 3
+    assert set(fit.idata.children) == groups
+    assert not pyplot.get_fignums()
+
+
+def test_a_wrong_fit_is_told_which_quantity_by_how_much_and_what_to_try(fit, tmp_path):
+    verdict, html = written(with_draws(fit, w=fit.draws["w"] + [0, 0, 1]), tmp_path)
+    assert verdict.status == "fail"
+    opening = unescape(html[: html.index("What did it find?")])
+    assert all(words in opening for words in ("w[重量]", "Monte Carlo errors apart", "What to try"))
+    assert "would have caught" not in html
+    assert "could not be drawn" not in html
+
+
+@pytest.mark.parametrize("value", [np.nan, 1.0])
+def test_broken_draws_still_get_a_page(fit, tmp_path, value):
+    verdict, html = written(with_draws(fit, **dict.fromkeys(fit.draws, value)), tmp_path)
+    assert verdict.status == "fail"
+    assert verdict.reasons[0] in unescape(html)
+    assert "could not be drawn" not in html
+
+
+def many_groups(counts):
+    level = numpyro.sample("level", dist.Normal(1.0, 2.5))
+    with numpyro.plate("group", len(counts)):
+        effect = numpyro.sample("effect", dist.Normal(0.0, 0.3))
+        numpyro.sample("counts", dist.Poisson(2.0 ** (level + effect)), obs=counts)
+
+
+def test_a_plain_function_with_hundreds_of_parameters_shows_the_worst_few(tmp_path):
+    counts = np.random.default_rng(0).poisson(2.0, 200)
+    fit = wb.fit(many_groups, {"counts": counts}, chains=2, draws=200)
+    effect = fit.draws["effect"].copy()
+    effect[0, :, 137] += 3
+    verdict, html = written(with_draws(fit, effect=effect), tmp_path)
+    assert verdict.status == "inconclusive"
+    assert "30 of 201 quantities" in html
+    assert "<td>level</td>" in html
+    assert "~ Normal(loc=1, scale=2.5)" in html
+    assert "def many_groups(counts):" in html
+    assert "could not be drawn" not in html
+    assert sum("effect[137]" in shown for shown in labels_in_pictures(html)) == 4
+    assert len(html.encode()) < 3e6
+    assert "the first 12 of 201" in fit_html(fit)
+
+
+def test_a_failed_check_comes_before_a_slow_chain():
+    draws = np.random.default_rng(0).normal(size=(4, 200, 50))
+    draws[..., 7] = draws[..., 7].cumsum(axis=1)
+    verdict = Verdict("fail", "", (Check("tail", "w[31] ↑", 0.05, 0.1, 0.01, 5.0, False),))
+    assert Scalars.of(as_datatree({"w": draws})).worst(2, verdict) == [31, 7]
+
+
+def test_the_exact_curve_is_the_exact_density_even_when_the_draws_are_elsewhere(fit):
+    exact = fit.model.exact(**fit.data)
+    figure = wb.plots.plot_marginals(with_draws(fit, w=fit.draws["w"] + 1), exact)
+    axis = next(axis for axis in figure.axes if axis.get_xlabel() == "w[重量]")
+    (line,) = axis.lines
+    x, density = line.get_data()
+    assert line.get_color() == EXACT
+    # The curve covers at least the central 98% of a thousand exact draws.
+    assert np.trapezoid(density, x) == pytest.approx(1, abs=0.03)
+    assert np.average(x, weights=density) == pytest.approx(
+        exact.mean["w"][2], abs=0.1 * exact.sd["w"][2]
+    )
+
+
+def test_sorted_class_probabilities_keep_each_row_with_its_own_label():
+    chance = np.array([0.9, 0.1, 0.5])
+    sampled = Classification(np.stack([1 - chance, chance], 1), np.array(["no", "yes"]))
+    (axis,) = plots.probabilities(None, sampled, None, (None, np.array([1, 0, 0]))).axes
+    data, curve = axis.lines
+    assert curve.get_xydata().tolist() == [[0, 0.1], [1, 0.5], [2, 0.9]]
+    assert sorted(data.get_xydata().tolist()) == [[0, 0], [1, 0], [2, 1]]
+    assert axis.get_ylabel() == "P(yes)"
+
+
+def test_one_chain_has_a_rank_plot(fit):
+    assert (
+        len(wb.plots.plot_rank(fit.idata.isel(chain=[0], missing_dims="ignore")).axes[0].lines) == 2
+    )
+
+
+def test_notebooks_show_fits_verdicts_and_figures(fit):
+    verdict = wb.verify(with_draws(fit, w=fit.draws["w"] + [1, 0, 0]))
+    for html in (fit_html(fit), verdict._repr_html_()):
+        assert "<table" in html
+        assert "<script" not in html
+        assert AWKWARD[0] in unescape(html)
+    assert wb.plots.plot_errors(verdict)._repr_png_().startswith(b"\x89PNG")
+
+
+def test_mathematics_carries_no_markup():
+    lines = [r"\text{<img src=x>} a < b \sim \sigma", r"\frac{"]
+    html = page.render("notebook", title="", subtitle="", blocks=[page.Equations(lines)])
+    assert "<img" not in html
+    assert "<mi>σ</mi>" in html
+
+
+def test_a_table_keeps_the_digits_of_a_value_far_from_zero():
+    frame = pd.DataFrame({"mean": [1700000000.25, 1 / 3, np.nan]}, ["a", "b", "c"])
+    assert [row[1] for row in page.Table.of("", frame).rows[1:]] == [
+        "1700000000.25",
+        "0.333333",
+        "–",
+    ]
+
+
+def test_a_report_never_replaces_data(fit, tmp_path, capsys):
+    table = tmp_path / "data.csv"
+    table.write_text("x,y\n")
+    with pytest.raises(ValueError, match=r"must end in \.html"):
+        write_report(fit, table)
+    assert table.read_text() == "x,y\n"
+
+    saved = tmp_path / "fit.html"
+    saved.write_text("a fit")
+    assert main(["report", str(saved), "--out", str(tmp_path / "." / "fit.html")]) == 2
+    assert "the fit itself" in capsys.readouterr().err
+    assert saved.read_text() == "a fit"
+
+
+def test_the_command_reports_on_a_saved_fit_and_exits_1_if_it_is_wrong(fit, tmp_path):
+    with_draws(fit, w=fit.draws["w"] + 1).save(tmp_path / "fit.nc")
+    assert main(["report", str(tmp_path / "fit.nc"), "--out", str(tmp_path / "fit.html")]) == 1
+    assert "The fit is wrong." in (tmp_path / "fit.html").read_text("utf-8")

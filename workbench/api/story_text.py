@@ -1,0 +1,97 @@
+"""A fit's story for a reader: its mathematics, its priors as resolved and its source."""
+
+import dataclasses
+import inspect
+import textwrap
+from typing import Any
+
+import jax
+import numpyro.distributions as dist
+from numpyro import handlers
+
+from workbench.api.fit import Fit
+from workbench.api.settings_text import describe_setting
+from workbench.report.page import Block, Code, Equations, Facts, Folded, Paragraph
+from workbench.sampling.runtime import in_float64
+
+MOST_FUNCTIONS = 6
+MOST_SITES = 40
+
+
+def story_blocks(fit: Fit) -> list[Block]:
+    latex = getattr(fit.model, "mathematics", ())
+    blocks: list[Block] = [Equations(latex) if latex else Facts(_distributions(fit))]
+    if settings := resolved_settings(fit.model):
+        blocks += [Paragraph("The settings, with defaults as they were resolved:"), Facts(settings)]
+    if source := "\n".join(map(_source, _story_functions(fit.model))):
+        blocks.append(Folded("NumPyro source", [Code(source)]))
+    return blocks
+
+
+def resolved_settings(model: Any) -> dict[str, str]:
+    if not dataclasses.is_dataclass(model):
+        return {}
+    values = {field.name: getattr(model, field.name) for field in dataclasses.fields(model)}
+    return {name: describe_setting(value) for name, value in values.items() if value is not None}
+
+
+@in_float64
+def _distributions(fit: Fit) -> dict[str, str]:
+    """Read each site's distribution off a trace, in which nothing is computed."""
+    found = {}
+
+    def record(draw: dict[str, Any]) -> None:
+        story = handlers.substitute(handlers.seed(fit.model, 0), draw)
+        for name, site in handlers.trace(story).get_trace(**fit.data).items():
+            if site["type"] == "sample":
+                factor = isinstance(site["fn"], dist.Unit)
+                found[name] = "a factor" if factor else f"~ {_family(site['fn'])}"
+
+    jax.eval_shape(record, {name: values[0, 0] for name, values in fit.draws.items()})
+    return dict(list(found.items())[:MOST_SITES])
+
+
+def _family(distribution: Any) -> str:
+    """A parameter that the story computes is shown by its name alone."""
+    wrappers = dist.ExpandedDistribution | dist.Independent | dist.MaskedDistribution
+    while isinstance(distribution, wrappers):
+        distribution = distribution.base_dist
+    given = {n: v for n, v in vars(distribution).items() if n in distribution.arg_constraints}
+    parameters = (
+        f"{name}={'…' if isinstance(value, jax.core.Tracer) else describe_setting(value)}"
+        for name, value in given.items()
+    )
+    return f"{type(distribution).__name__}({', '.join(parameters)})"
+
+
+def _story_functions(model: Any) -> list[Any]:
+    """The story, and the functions beside it that it calls to draw sites."""
+    model = getattr(model, "func", model)  # through functools.partial
+    story = inspect.unwrap(model if inspect.isroutine(model) else type(model).__call__)
+    found = [story] if _source(story) else []
+    for function in found:
+        names = function.__code__.co_names
+        scope = [function.__globals__.get(name) for name in names]
+        owners = [type(model), *filter(inspect.ismodule, scope)]
+        for called in [
+            *scope,
+            *(inspect.getattr_static(o, n, None) for o in owners for n in names),
+        ]:
+            if (
+                inspect.isfunction(called)
+                and called not in found
+                and (
+                    called.__module__ == story.__module__
+                    or called.__module__.startswith("workbench.models.")
+                )
+                and "sample" in called.__code__.co_names
+            ):
+                found.append(called)
+    return found[:MOST_FUNCTIONS]
+
+
+def _source(function: Any) -> str:
+    try:
+        return textwrap.dedent(inspect.getsource(function))
+    except (OSError, TypeError):  # typed at a prompt, or not written in Python
+        return ""

@@ -1,0 +1,29 @@
+"""`workbench report`."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+import workbench as wb
+
+
+def add_commands(commands: Any) -> None:
+    report = commands.add_parser("report", help="verify a saved fit, and write a page about it")
+    report.add_argument("fit", type=Path, metavar="FIT", help="a saved fit")
+    report.add_argument("--out", type=Path, required=True, metavar="HTML", help="the page to write")
+    report.set_defaults(command=report_fit)
+
+
+def report_fit(options: argparse.Namespace) -> int:
+    if options.out.exists() and options.out.samefile(options.fit):
+        raise ValueError(f"--out {options.out} is the fit itself. Choose another name.")
+    from workbench.api.report import write_report
+
+    wb.enable_compilation_cache()
+    verdict = write_report(wb.load(options.fit), options.out)
+    if options.json:
+        print(json.dumps({"status": verdict.status, "report": str(options.out)}, indent=2))
+    else:
+        print(f"{verdict}\nWrote {options.out}")
+    return 0 if verdict.status in ("pass", "no-reference") else 1
