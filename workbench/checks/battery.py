@@ -106,7 +106,7 @@ def describe(
     sd, skew, kurtosis = _shape_of(values)
     heavy = (np.abs(skew) > HEAVY_SKEW) | (kurtosis > 3 * HEAVY_SKEW**2)
     two_valued = np.all((values == 0) | (values == 1), axis=0)
-    counted = probability & (heavy | two_valued | (sd == 0))
+    counted = probability & (heavy | two_valued | (sd < ROUNDING))
     clipped = heavy & ~counted
     low, high = np.full((2, len(sd)), [[-np.inf], [np.inf]])
     gain = np.ones(len(sd))
