@@ -13,7 +13,7 @@ import pandas as pd
 from workbench.data.limits import MOST_COLUMNS, check_limit
 from workbench.results import Array
 
-INVISIBLE = "[\u200b-\u200f\u2060\ufeff]"
+INVISIBLE = "[\x00\u200b-\u200f\u2060\ufeff]"
 
 
 @dataclass(frozen=True)

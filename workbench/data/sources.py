@@ -91,7 +91,8 @@ def _from_workbook(
     from python_calamine import CalamineError, CalamineWorkbook
 
     def rows(name: str, count: int | None = None) -> Iterator[grid.Row]:
-        values = book.get_sheet_by_name(name).to_python(skip_empty_area=False, nrows=count)
+        cells = book.get_sheet_by_name(name, load_merged_cells=False)
+        values = cells.to_python(skip_empty_area=False, nrows=count)
         return ((number, list(map(_spelt, row))) for number, row in enumerate(values, 1))
 
     try:
@@ -112,8 +113,10 @@ def _from_workbook(
 
 def _spelt(value: Any) -> str:
     """A sheet's cell as text. A stored 1.234 gains a zero, so that it cannot mean 1234."""
-    text = str(value)
-    return f"{text}0" if isinstance(value, float) and re.search(r"\.\d{3}$", text) else text
+    if not isinstance(value, float):
+        return str(value)
+    text = str(value).removesuffix(".0")
+    return f"{text}0" if re.search(r"\.\d{3}$", text) else text
 
 
 def _from_text(
@@ -156,10 +159,13 @@ def _encoding_of(path: Path, content: bytes) -> str:
     from charset_normalizer import from_bytes
 
     candidates = ["utf_8", "utf_16", "cp1252"]
-    match = from_bytes(content, cp_isolation=candidates, preemptive_behaviour=False).best()
-    if match is None:
+    # A table is mostly digits and punctuation, which the usual threshold takes for garbled text.
+    matches = from_bytes(
+        content, cp_isolation=candidates, threshold=100, preemptive_behaviour=False
+    )
+    if not matches:
         raise ValueError(
             f"{path} is not a workbook, a Parquet file, or text in UTF-8, UTF-16 or Windows-1252. "
             "For other text, set encoding."
         )
-    return match.encoding
+    return min((match.encoding for match in matches), key=candidates.index)

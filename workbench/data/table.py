@@ -29,6 +29,7 @@ class Table(Mapping[str, Array]):
     X: Array
     y: Array | None
     encoding: Encoding
+    complete: Array  # for each row of the source, whether it was kept
     dropped: Array
     notes: tuple[str, ...] = ()
 
@@ -107,7 +108,7 @@ def table(
     for name, column in columns.items():
         notes += _remarks(name, column, kept, chosen=x is not None)
     X = learnt.matrix(columns, kept)
-    return Table(X, target, learnt, cells.places[~kept], (*cells.notes, *notes))
+    return Table(X, target, learnt, kept, cells.places[~kept], (*cells.notes, *notes))
 
 
 def read_frame(
