@@ -1,5 +1,6 @@
 """Fit a model, and use the fit."""
 
+import os
 import sys
 import time
 from dataclasses import dataclass, is_dataclass, replace
@@ -20,7 +21,7 @@ from workbench.checks.lint import explain_no_start, lint
 from workbench.checks.relabel import relabel_chains
 from workbench.data.encoding import Encoding
 from workbench.data.table import Table
-from workbench.results import Array, Data, Values
+from workbench.results import Array, Data, Values, Verdict
 from workbench.sampling.replay import (
     as_key,
     keys_from,
@@ -52,6 +53,7 @@ class Fit:
     columns: list[str] | None = None  # the names of X's columns
     notes: tuple[str, ...] = ()  # what the user should know about this fit
     encoding: Encoding | None = None  # how a table's columns became X
+    complete: Array | None = None  # for each row of the table, whether it was used
     dropped: Array | None = None  # the table's lines or rows that had a missing value
 
     @property
@@ -90,6 +92,18 @@ class Fit:
         result = self._predict_arrays({"X": X if len(X) else self.data["X"][:1]}, site)
         return new_rows.with_gaps(result, complete)
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one netCDF file, which `wb.load` reads back and ArviZ opens by itself."""
+        from workbench.api.saving import save
+
+        save(self, path)
+
+    def report(self, path: str | os.PathLike[str], exact: Any = None) -> Verdict:
+        """Verify the fit, write one HTML page about it, and return the verdict."""
+        from workbench.api.report import write_report
+
+        return write_report(self, path, exact)
+
     def add_log_likelihood(self) -> xr.DataTree:
         """Add each observation's log likelihood at each draw to `idata`, for `az.loo`."""
         return self._add_group("log_likelihood", pointwise_log_likelihood, self._pooled())
@@ -110,6 +124,11 @@ class Fit:
         if self.classes is not None:
             lines.append(f"Classes, in order: {', '.join(map(str, self.classes))}.")
         return "\n".join([*lines, *self.notes])
+
+    def _repr_html_(self) -> str:
+        from workbench.api.report import fit_html
+
+        return fit_html(self)
 
     @property
     def observed(self) -> list[str]:
@@ -210,7 +229,9 @@ def fit(
     if table is None:
         return result
     notes = (*table.notes, *notes)
-    return replace(result, notes=notes, encoding=table.encoding, dropped=table.dropped)
+    return replace(
+        result, notes=notes, encoding=table.encoding, complete=table.complete, dropped=table.dropped
+    )
 
 
 def simulate(model: Any, data: Data | None = None, *, seed: int = 0) -> Values:

@@ -8,13 +8,19 @@ import numpy as np
 from numpyro import distributions as dist
 
 MOST_SHOWN = 8  # numbers of one array
+STORED_AS = {
+    "base_distribution": "base_dist",
+    "batch_shape": "_batch_shape",
+    "mixing_distribution": "_mixing_distribution",
+    "component_distribution": "_component_distribution",
+    "component_distributions": "_component_distributions",
+}
 
 
 def describe_setting(value: Any) -> str:
     """Describe a model, a kernel, a prior, an array or a number, to about four digits."""
-    if isinstance(value, dist.Distribution):
-        name, arguments = distribution_arguments(value)
-        return _call(name, arguments)
+    if isinstance(value, dist.Distribution | dist.transforms.Transform):
+        return _call(type(value).__name__, constructor_arguments(value))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return _call(type(value).__name__, {k: v for k, v in fields.items() if v is not None})
@@ -33,20 +39,13 @@ def describe_setting(value: Any) -> str:
     return getattr(value, "__name__", None) or repr(value)
 
 
-def distribution_arguments(prior: Any) -> tuple[str, dict[str, Any]]:
-    """The name of a distribution's class, and the constructor's arguments that it still holds."""
-    aliases = {"base_distribution": "base_dist", "batch_shape": "_batch_shape"}
-    arguments: dict[str, Any] = {}
-    for name, parameter in inspect.signature(type(prior).__init__).parameters.items():
-        # An optional argument after one that is held is another way to say the same thing.
-        alternative = parameter.default is None and any(
-            key.endswith(("_matrix", "_tril")) for key in arguments
-        )
-        if name not in ("self", "validate_args") and not alternative:
-            value = getattr(prior, aliases.get(name, name), None)
-            if value is not None:
-                arguments[name] = value
-    return type(prior).__name__, arguments
+def constructor_arguments(value: Any) -> dict[str, Any]:
+    """The arguments that would make a NumPyro distribution or transform again."""
+    held = {name: part for name, part in vars(value).items() if part is not None}
+    if "scale_tril" in held:  # the other forms of a covariance are derived from it
+        held = {name: part for name, part in held.items() if not name.endswith("_matrix")}
+    names = list(inspect.signature(type(value).__init__).parameters)[1:]
+    return {name: held[key] for name in names if (key := STORED_AS.get(name, name)) in held}
 
 
 def _call(name: str, arguments: dict[str, Any]) -> str:

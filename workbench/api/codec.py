@@ -1,0 +1,140 @@
+"""Models and their data as JSON and arrays. Only the classes listed here are ever built."""
+
+import dataclasses
+import inspect
+import pkgutil
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from numpyro import distributions as dist
+
+from workbench import models
+from workbench.api.settings_text import constructor_arguments
+from workbench.results import Array
+from workbench.sampling.runtime import in_float64
+
+NUMPYRO_KINDS = {
+    "distribution": (dist, dist.Distribution),
+    "transform": (dist.transforms, dist.transforms.Transform),
+}
+
+
+def numpyro_class(kind: str, name: str) -> Any:
+    """NumPyro's public distribution or transform of that name, or None."""
+    module, base = NUMPYRO_KINDS[kind]
+    found = None if name.startswith("_") else vars(module).get(name)
+    return found if isinstance(found, type) and issubclass(found, base) else None
+
+
+def model_class(name: str) -> Any:
+    """The frozen dataclass or named tuple of that name under workbench.models, or None.
+
+    Files name a class but not its module, so that they outlive a move.
+    """
+    found = None
+    for module in _model_modules():
+        kind = vars(module).get(name)
+        if isinstance(kind, type) and kind.__module__ == module.__name__ and _is_record(kind):
+            if name in getattr(module, "__all__", ()):
+                return kind
+            found = found or kind
+    return found
+
+
+def _model_modules() -> Iterator[Any]:
+    for file in pkgutil.iter_modules(models.__path__):
+        yield import_module(f"{models.__name__}.{file.name}")
+
+
+def _is_record(kind: type) -> bool:
+    return dataclasses.is_dataclass(kind) or hasattr(kind, "_fields")
+
+
+def _fields(kind: Any) -> list[str]:
+    if dataclasses.is_dataclass(kind):
+        return [field.name for field in dataclasses.fields(kind) if field.init]
+    return list(kind._fields)
+
+
+def is_ours(value: Any) -> bool:
+    kind = type(value)
+    return kind.__module__.startswith(models.__name__) and model_class(kind.__name__) is kind
+
+
+def encode(value: Any, arrays: dict[str, Array]) -> Any:
+    """Return `value` as JSON. Numeric arrays go into `arrays`, and are referred to by name."""
+
+    def each(parts: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: encode(part, arrays) for name, part in parts.items()}
+
+    name = type(value).__name__
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if is_ours(value):
+        settings = {field: getattr(value, field) for field in _fields(type(value))}
+        return {"class": name, "settings": each(settings)}
+    for kind in NUMPYRO_KINDS:
+        if numpyro_class(kind, name) is type(value):
+            arguments = constructor_arguments(value)
+            if kind == "distribution":
+                arguments["validate_args"] = bool(value._validate_args)
+            return {kind: name, "settings": each(arguments)}
+    if type(value) is list:
+        return [encode(part, arrays) for part in value]
+    if type(value) is tuple:
+        return {"tuple": encode(list(value), arrays)}
+    if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
+        return {"dict": each(value)}
+    if hasattr(value, "__array__") and (array := np.asarray(value)).dtype.kind in "biufU":
+        if array.dtype.kind == "U" or array.size <= 1:
+            return {
+                "values": array.ravel().tolist(),
+                "shape": array.shape,
+                "dtype": array.dtype.str,
+            }
+        key = f"array_{len(arrays)}"
+        arrays[key] = array
+        return {"array": key}
+    raise ValueError(
+        f"A {name} cannot be saved. A fit's settings and data may hold numbers, text, arrays, "
+        "lists, dicts, NumPyro's distributions and the classes of workbench.models."
+    )
+
+
+@in_float64
+def decode(value: Any, arrays: Mapping[str, Array]) -> Any:
+    def each(parts: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: decode(part, arrays) for name, part in parts.items()}
+
+    match value:
+        case list():
+            return [decode(part, arrays) for part in value]
+        case {"tuple": parts}:
+            return tuple(decode(parts, arrays))
+        case {"dict": parts}:
+            return each(parts)
+        case {"array": name}:
+            return arrays[name]
+        case {"values": values, "shape": shape, "dtype": dtype}:
+            return np.array(values, None if "U" in dtype else dtype).reshape(shape)
+        case {"class": name, "settings": settings}:
+            return _build(model_class(name), name, each(settings))
+        case {"distribution": name, "settings": settings}:
+            return _build(numpyro_class("distribution", name), name, each(settings))
+        case {"transform": name, "settings": settings}:
+            return _build(numpyro_class("transform", name), name, each(settings))
+        case dict():
+            raise ValueError(f"it holds a value of an unknown kind, with keys {list(value)}")
+    return value
+
+
+def _build(kind: Any, name: str, settings: dict[str, Any]) -> Any:
+    if kind is None:
+        raise ValueError(f"it needs {name!r}, which this release does not have")
+    if "validate_args" not in inspect.signature(kind.__init__).parameters:
+        settings.pop("validate_args", None)
+    return kind(**settings)

@@ -1,0 +1,141 @@
+"""A fit as one netCDF file. docs/saved-fits.md describes the format."""
+
+import dataclasses
+import json
+import os
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from workbench.api import arguments, codec
+from workbench.api.files import check_destination, replacing
+from workbench.api.fit import Fit
+from workbench.data.encoding import Encoding, Input
+from workbench.results import Array
+from workbench.sampling.story import Site, describe
+
+FORMAT = 1
+GROUP = "workbench"
+HDF5_START = b"\x89HDF\r\n\x1a\n"
+LIBRARIES = ("workbench", "jax", "numpyro", "numpy", "scipy", "arviz", "xarray")
+PLAIN_FIELDS = ("data", "classes", "columns", "notes", "complete", "dropped")
+
+
+def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+    target = check_fit_destination(path)
+    arrays: dict[str, Array] = {}
+    contents = {name: getattr(fit, name) for name in PLAIN_FIELDS} | {
+        "model": fit.model if codec.is_ours(fit.model) else _name_of(fit.model),
+        "sites": {name: site._asdict() for name, site in fit.sites.items()},
+        "encoding": fit.encoding and dataclasses.asdict(fit.encoding),
+        "attrs": fit.idata.attrs,
+    }
+    encoded = {name: codec.encode(value, arrays) for name, value in contents.items()}
+    try:
+        codec.decode(list(encoded.values()), arrays)  # a file that cannot be loaded is worthless
+    except (TypeError, ValueError, AssertionError) as error:
+        raise ValueError(f"This fit cannot be saved, since it would not load: {error}") from None
+    stored = xr.Dataset(
+        {key: ([f"{key}_{axis}" for axis in range(a.ndim)], a) for key, a in arrays.items()},
+        attrs={"format": FORMAT, "fit": json.dumps(encoded), "versions": json.dumps(_versions())},
+    )
+    tree = fit.idata.copy()
+    tree.attrs = {name: _attribute(value) for name, value in fit.idata.attrs.items()}
+    tree[GROUP] = stored
+    with replacing(target) as draft:
+        tree.to_netcdf(draft, engine="h5netcdf")
+
+
+def check_fit_destination(path: str | os.PathLike[str]) -> Path:
+    """A fit may replace an earlier one, but a slip of the name must not cost anyone their data."""
+    target = check_destination(path)
+    if target.exists() and not HDF5_START.startswith(_start_of(target)):
+        raise ValueError(f"{path} exists and is not a saved fit, so it is left alone.")
+    return target
+
+
+def load(path: str | os.PathLike[str], model: Any = None) -> Fit:
+    """Read a fit that `Fit.save` wrote. No code in the file is run.
+
+    A file holds no code, so a fit of your own function or class needs it again, as `model`.
+    """
+    idata, stored = _open(Path(path).expanduser())
+    try:
+        arrays = {str(name): array.to_numpy() for name, array in stored.data_vars.items()}
+        saved = {k: codec.decode(v, arrays) for k, v in json.loads(stored.attrs["fit"]).items()}
+        idata.attrs = saved["attrs"]
+        fit = Fit(
+            model=saved["model"],
+            idata=idata,
+            sites={name: Site(**site) for name, site in saved["sites"].items()},
+            encoding=saved["encoding"] and _encoding(**saved["encoding"]),
+            **{name: saved[name] for name in PLAIN_FIELDS},
+        )
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise ValueError(f"{path} is damaged, or from a newer release: {error}") from None
+    if not isinstance(fit.model, str):
+        if model is not None:
+            raise ValueError(f"{path} holds its own {_name_of(fit.model)}; leave model out.")
+        return fit
+    if model is None:
+        raise ValueError(
+            f"{path} is a fit of your own model, {fit.model}, and a file holds no code. "
+            f"Load it in Python, with wb.load(path, model={fit.model})."
+        )
+    model, data, _ = arguments.prepare(model, fit.data)
+    shapes, fitted = (
+        {n: s.shape for n, s in x.items()} for x in (describe(model, data), fit.sites)
+    )
+    if shapes != fitted:
+        raise ValueError(f"{path} is a fit of {fit.model}, with sites {fitted}; got {shapes}.")
+    return dataclasses.replace(fit, model=model)
+
+
+def _open(path: Path) -> tuple[xr.DataTree, xr.Dataset]:
+    if not HDF5_START.startswith(_start_of(path)):
+        raise ValueError(f"{path} is not a saved fit: it is not a netCDF file.")
+    try:
+        with xr.open_datatree(path.resolve(), engine="h5netcdf", phony_dims="sort") as tree:
+            version = tree[GROUP].attrs.get("format") if GROUP in tree.children else None
+            if version == FORMAT:
+                tree.load()
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
+        raise ValueError(f"{path} is cut off or damaged: {error}") from None
+    if version is None or "posterior" not in tree.children:
+        raise ValueError(f"{path} is not a fit that workbench saved. ArviZ may still open it.")
+    if version != FORMAT:
+        raise ValueError(
+            f"{path} has format {version}, from a newer release; this one reads format {FORMAT}. "
+            "Upgrade workbench."
+        )
+    stored = tree[GROUP].to_dataset()
+    del tree[GROUP]
+    return tree, stored
+
+
+def _start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(len(HDF5_START))
+
+
+def _encoding(inputs: tuple[dict[str, Any], ...], **rest: Any) -> Encoding:
+    return Encoding(tuple(Input(**entry) for entry in inputs), **rest)
+
+
+def _name_of(model: Any) -> str:
+    return str(getattr(model, "__name__", type(model).__name__))
+
+
+def _attribute(value: Any) -> Any:
+    """netCDF has no booleans, None or integers past 64 bits. `load` reads the exact values."""
+    fits = isinstance(value, str | float) or (type(value) is int and abs(value) < 2**63)
+    return value if fits else str(np.asarray(value).tolist())
+
+
+def _versions() -> dict[str, str]:
+    return {
+        name: found.version for name in LIBRARIES for found in metadata.distributions(name=name)
+    }
