@@ -1,0 +1,156 @@
+"""Leave-one-out densities by Pareto-smoothed importance sampling, a block of rows at a time."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from arviz_stats.base import array_stats
+from scipy.special import logsumexp
+
+from workbench.api.fit import Fit, pointwise_log_likelihood
+from workbench.results import Array, Values
+from workbench.sampling.replay import in_batches
+from workbench.sampling.runtime import in_float64, in_parallel
+from workbench.sampling.staging import trace
+from workbench.sampling.target import offered
+
+BLOCK_ELEMENTS = 2**23  # log densities held at once: 64 MB
+BLOCK_ROWS = 2048
+ALWAYS_SMOOTHED = 5000  # with more terms than this, those with level weights skip the smoothing
+LEVEL = 1.0  # weights are level if their logs span less than this
+
+
+class Terms(NamedTuple):
+    """For each observation: log p(y_i | the others), log p(y_i | all), and Pareto's k."""
+
+    elpd: Array
+    fitted: Array
+    pareto_k: Array
+
+
+def leave_one_out(fit: Fit) -> Terms:
+    """Weights that are nearly level have no tail to smooth or to diagnose; their k is NaN.
+
+    That is almost every row of a long table, and sorting their weights would take most of the time.
+    """
+    draws = {name: v.reshape(-1, *v.shape[2:]) for name, v in fit.draws.items()}
+    densities = _Densities(fit, draws)
+    if densities.size > ALWAYS_SMOOTHED:
+        terms, span = densities.unsmoothed()
+        rows = np.flatnonzero(~(span < LEVEL))
+    else:
+        terms = Terms(*np.full((3, densities.size), np.nan))
+        rows = np.arange(densities.size)
+    efficiency = _relative_efficiency(fit)
+    for block, log_density in densities.at(rows):
+        smoothed = _smoothed(log_density, efficiency)
+        for whole, part in zip(terms, smoothed, strict=True):
+            whole[block] = part
+    return terms
+
+
+def _smoothed(log_density: Array, efficiency: float) -> Terms:
+    """`log_density` is (rows, draws)."""
+    count = log_density.shape[1]
+    log_weights, pareto_k = np.empty_like(log_density), np.full(len(log_density), np.nan)
+    for row, values in enumerate(log_density):
+        try:
+            log_weights[row], pareto_k[row] = array_stats.psislw(values, efficiency, axis=-1)
+        except ValueError:  # the largest weights are equal, as under a step-function likelihood
+            log_weights[row] = -values - logsumexp(-values)
+    elpd = logsumexp(log_weights + log_density, axis=1)
+    return Terms(elpd, logsumexp(log_density, axis=1) - np.log(count), pareto_k)
+
+
+def _relative_efficiency(fit: Fit) -> float:
+    """ArviZ's choice: the mean over parameters of effective draws for each draw."""
+    flat = np.concatenate([v.reshape(*v.shape[:2], -1) for v in fit.draws.values()], axis=-1)
+    chains, draws, size = flat.shape
+    ess = array_stats.ess(flat[..., :: 1 + size // 200], chain_axis=0, draw_axis=1, method="mean")
+    mean = np.nanmean(ess) / (chains * draws) if chains > 1 and np.isfinite(ess).any() else 1.0
+    return float(mean)
+
+
+class _Densities:
+    """Each observation's log density at each draw.
+
+    Where a model treats its rows independently, it is run on a block of them at a time. Any other
+    story is run on all its data, and only the terms that are asked for are kept.
+    """
+
+    def __init__(self, fit: Fit, draws: Values) -> None:
+        self.draws, self.count = draws, len(next(iter(draws.values())))
+        rows = {len(value) for value in fit.data.values() if np.ndim(value)}
+        self.size = _count_terms(fit, draws)
+        self.by_rows = (
+            hasattr(fit.model, "prepare")
+            and rows == {self.size}
+            and all(map(np.ndim, fit.data.values()))
+            and self.size > BLOCK_ROWS
+            and not (offered(fit.model, "pointwise") or offered(fit.model, "predictive"))
+            and all(self.size not in v.shape[1:] for v in draws.values())
+        )
+        self.data = fit.data
+        self.given = (fit.model, None if self.by_rows else fit.data, fit.observed)
+
+    def unsmoothed(self) -> tuple[Terms, Array]:
+        """Plain importance sampling for every term, and the span of its log weights."""
+
+        def reduce(values: Any, weights: Any) -> Any:
+            high, low = values.max(axis=0), values.min(axis=0)
+            relative = jnp.exp(values - high)
+            return high, low, weights @ relative, weights @ (1 / relative)
+
+        size = BLOCK_ROWS if self.by_rows else self.size
+        run = in_batches(_terms, self.given, self.draws, self._chosen(0, size), reduce=reduce)
+
+        def block(start: int) -> Array:
+            found = np.tile([[-np.inf], [np.inf], [-np.inf], [-np.inf]], size)
+            with np.errstate(all="ignore"):
+                for used, (high, low, mean, inverse) in run(self._chosen(start, size)):
+                    share = used / self.count
+                    found[0], found[1] = np.maximum(found[0], high), np.minimum(found[1], low)
+                    found[2] = np.logaddexp(found[2], np.log(share * mean) + high)
+                    found[3] = np.logaddexp(found[3], np.log(share * inverse) - high)
+            return found
+
+        blocks = in_parallel(block, range(0, self.size, size))
+        high, low, fitted, inverse = np.concatenate(blocks, axis=1)[:, : self.size]
+        return Terms(-inverse, fitted, np.full(self.size, np.nan)), high - low
+
+    def at(self, rows: Array) -> Iterator[tuple[Array, Array]]:
+        """Yield blocks of `rows`, each with its log densities as (rows, draws)."""
+        if not len(rows):
+            return
+        size = min(max(1, BLOCK_ELEMENTS // self.count), self.size)
+        run = in_batches(_terms, self.given, self.draws, self._chosen(0, size, rows))
+        for start in range(0, len(rows), size):
+            block = rows[start : start + size]
+            parts = [part[:, : len(block)].T for _, part in run(self._chosen(start, size, rows))]
+            yield block, np.concatenate(parts, axis=1)
+
+    def _chosen(self, start: int, size: int, rows: Array | None = None) -> Any:
+        """A block of rows, padded to `size`: their data, or else their positions."""
+        rows = np.arange(start, min(start + size, self.size)) if rows is None else rows[start:]
+        padded = np.resize(rows[:size], size)
+        return {key: value[padded] for key, value in self.data.items()} if self.by_rows else padded
+
+
+def _terms(given: Any, draw: Values, chosen: Any) -> Any:
+    model, data, observed = given
+    sites = pointwise_log_likelihood((model, chosen if data is None else data, observed), draw)
+    flat = jnp.concatenate([jnp.ravel(values) for values in sites.values()])
+    return flat if data is None else flat[chosen]
+
+
+def _count_terms(fit: Fit, draws: Values) -> int:
+    """A site whose values are jointly distributed is one term, however many they are."""
+    draw = {name: values[0] for name, values in draws.items()}
+    sizes: list[int] = []
+
+    def count(given: Any, draw: Values) -> None:
+        sizes.extend(v.size for v in pointwise_log_likelihood(given, draw).values())
+
+    in_float64(trace)(count, (fit.model, fit.data, fit.observed), draw)
+    return sum(sizes)
