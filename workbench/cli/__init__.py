@@ -1,13 +1,15 @@
 """The command line: arguments in, results out. It imports JAX only for a command that needs it."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 
-from workbench.cli import analyses
+from workbench.cli import analyses, fits, report
 
 BAD_INPUT = 2
 INTERRUPTED = 130
+PIPE_CLOSED = 141
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -18,6 +20,8 @@ def build_parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     analyses.add_commands(commands)
+    fits.add_commands(commands)
+    report.add_commands(commands)
     for command in commands.choices.values():
         command.add_argument("--json", action="store_true", help="print the result as JSON")
     return parser
@@ -27,8 +31,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(argv)
     try:
         return int(options.command(options))
+    except BrokenPipeError:  # as under `| head`; the flush at exit must not fail too
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
     except (ValueError, OSError) as error:
-        print(f"workbench: {error}", file=sys.stderr)
+        path = getattr(error, "filename", None)
+        message = f"{path}: {os.strerror(error.args[0])}." if path else error
+        print(f"workbench: {message}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED

@@ -1,0 +1,123 @@
+"""What `workbench fit`, `predict`, `verify` and `compare` do."""
+
+import inspect
+import sys
+import warnings
+from argparse import Namespace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import workbench as wb
+from workbench.api.files import check_destination, replacing
+from workbench.cli import output
+from workbench.cli.fits import option_for
+
+NOT_PASSED = 1
+
+
+def fit(options: Namespace) -> int:
+    _refuse_to_overwrite(options.out, options.file)
+    # The table comes first, so that a mistake in it is reported before JAX is imported.
+    table = wb.table(
+        options.file, options.y, options.x, categorical=options.categorical, **_reading(options)
+    )
+    from workbench.api.saving import check_fit_destination
+
+    check_fit_destination(options.out)
+    wb.enable_compilation_cache()
+    model = _model(options)
+    if ("y" in inspect.signature(model.prepare).parameters) != ("y" in table):
+        wanted = "has no target: leave out --y" if "y" in table else "needs a target: pass --y"
+        raise ValueError(f"The {options.model} model {wanted}.")
+    output.tell(f"Fitting {type(model).__name__} to {len(table.X):,} rows.")
+    sampling = {n: getattr(options, n) for n in ("seed", "chains", "draws", "target_accept")}
+    fitted = wb.fit(model, table, **sampling)
+    del table
+    fitted.save(options.out)
+    output.tell(f"Saved {options.out}. Checking the fit.")
+    verdict = wb.verify(fitted)
+    output.show_fit(fitted, verdict, options.out, options.json)
+    return 0 if verdict.status in ("pass", "no-reference") else NOT_PASSED
+
+
+def predict(options: Namespace) -> int:
+    if not 0 < options.probability < 1:
+        raise ValueError(f"--probability must lie between 0 and 1, got {options.probability}.")
+    if options.out:
+        _refuse_to_overwrite(options.out, options.fit, options.file)
+    fitted = _load(options.fit)
+    if fitted.encoding is None:
+        raise ValueError(f"{options.fit} was fitted to arrays, not a table. Predict it in Python.")
+    result = fitted.predict(options.file, **_reading(options))
+    frame = output.prediction_frame(result, options.probability, options.of)
+    far = getattr(result, "extrapolated", None)
+    output.tell_rows(frame.isna().all(axis=1), "left empty for a missing input")
+    output.tell_rows(far, "far outside the training range")
+    if options.out is None:
+        output.write_predictions(frame, far, sys.stdout, options.json)
+        return 0
+    with replacing(options.out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        output.write_predictions(frame, far, file, as_json=False)
+    output.tell(f"Wrote {len(frame):,} rows to {options.out}.")
+    if options.json:
+        output.print_json({"out": str(options.out), "rows": len(frame)})
+    return 0
+
+
+def verify(options: Namespace) -> int:
+    verdict = wb.verify(_load(options.fit))
+    if options.json:
+        output.print_json(output.verdict_record(verdict))
+    else:
+        print(verdict)
+    return 0 if verdict.status == "pass" else NOT_PASSED
+
+
+def compare(options: Namespace) -> int:
+    fits = {path: _load(Path(path)) for path in options.fits}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        table = wb.compare(fits, exact=not options.no_exact)
+    for warning in caught:
+        output.tell(str(warning.message))
+    if options.json:
+        output.print_json(table.reset_index().to_dict("records"))
+    else:
+        print(table.to_string(float_format="{:.2f}".format, na_rep="-", index_names=False))
+    return 0
+
+
+def _load(path: Path) -> Any:
+    wb.enable_compilation_cache()
+    return wb.load(path)
+
+
+def _reading(options: Namespace) -> dict[str, Any]:
+    return {n: getattr(options, n) for n in ("decimal", "dayfirst", "missing", "encoding", "sheet")}
+
+
+def _refuse_to_overwrite(out: Path, *inputs: Path) -> None:
+    target = check_destination(out)
+    for path in inputs:
+        if target.exists() and target.samefile(path.expanduser()):
+            raise ValueError(f"--out is the input {path}, which is never overwritten.")
+
+
+def _model(options: Namespace) -> Any:
+    from workbench.cli.settings import parse_setting
+
+    module, kind, known = options.models[options.model]
+    settings = {}
+    for key, text in vars(options).items():
+        if (name := key.removeprefix("set_")) != key and text is not None:
+            if name not in known:
+                raise ValueError(
+                    f"The {options.model} model has no {option_for(name)}. "
+                    f"Its settings are {', '.join(map(option_for, known))}."
+                )
+            settings[name] = parse_setting(option_for(name), text)
+    try:
+        return getattr(import_module(module), kind)(**settings)
+    except TypeError as error:
+        raise ValueError(f"These settings do not make a {options.model} model: {error}") from None

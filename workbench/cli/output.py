@@ -1,0 +1,104 @@
+"""Results on standard output, as text, CSV or JSON; remarks on standard error."""
+
+import dataclasses
+import json
+import math
+import re
+import sys
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+import pandas as pd
+
+from workbench.data.cells import listing
+from workbench.results import Array, Classification, Prediction, Verdict
+
+SUMMARY_ROWS = 60
+JSON_BLOCK = 10_000
+
+
+def tell(words: str) -> None:
+    print(words, file=sys.stderr)
+
+
+def tell_rows(marked: Any, what: str) -> None:
+    if marked is not None and len(rows := (np.flatnonzero(marked) + 1).tolist()):
+        tell(f"{len(rows):,} of {len(marked):,} rows {what}. Counting from 1: {listing(rows)}.")
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(_plain(value), indent=2, allow_nan=False))
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NumPy types, NaN or infinity."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(part) for part in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def verdict_record(verdict: Verdict) -> dict[str, Any]:
+    return dataclasses.asdict(verdict) | {"checks": [check._asdict() for check in verdict.checks]}
+
+
+def show_fit(fit: Any, verdict: Verdict, path: Path, as_json: bool) -> None:
+    from workbench.api.settings_text import describe_setting
+
+    summary = fit.summary()
+    if not as_json:
+        print(fit, summary.to_string(max_rows=SUMMARY_ROWS), verdict, sep="\n\n")
+        return
+    print_json(
+        {
+            "model": describe_setting(fit.model),
+            "out": str(path),
+            "rows": len(fit.data["X"]),
+            "dropped": fit.dropped,
+            "classes": fit.classes,
+            "notes": fit.notes,
+            "summary": summary.to_dict("index"),
+            "verdict": verdict_record(verdict),
+        }
+    )
+
+
+def prediction_frame(result: Any, probability: float, of: Any) -> pd.DataFrame:
+    if isinstance(result, Prediction):
+        lower, upper = result.interval(probability, of=of)
+        sd = result.mean_sd if of == "mean" else result.sd
+        return pd.DataFrame({"mean": result.mean, "sd": sd, "lower": lower, "upper": upper})
+    if isinstance(result, Classification):
+        frame = pd.DataFrame(result.probabilities, columns=[f"p_{c}" for c in result.classes])
+        predicted = pd.Series(result.predicted, dtype=object)
+        frame.insert(0, "predicted", predicted.where(frame.notna().all(axis=1), None))
+        return frame
+    columns: dict[str, Array] = {}  # a model's own kind of result
+    for name, values in vars(result).items():
+        if isinstance(values, np.ndarray) and name != "extrapolated":
+            flat = values.reshape(len(values), -1).T
+            columns |= {name if values.ndim == 1 else f"{name}_{k}": v for k, v in enumerate(flat)}
+    return pd.DataFrame(columns)
+
+
+def write_predictions(frame: pd.DataFrame, far: Array | None, file: TextIO, as_json: bool) -> None:
+    if not as_json:
+        if "predicted" in frame:
+            frame = frame.assign(predicted=np.vectorize(inert, [object])(frame["predicted"]))
+        frame.to_csv(file, index=False, lineterminator="\n")
+        return
+    frame = frame if far is None else frame.assign(extrapolated=far)
+    for start in range(0, len(frame), JSON_BLOCK):
+        rows = _plain(frame[start : start + JSON_BLOCK].to_dict("records"))
+        file.write(("," if start else "[") + ",".join(f"\n  {json.dumps(row)}" for row in rows))
+    file.write("\n]\n")
+
+
+def inert(label: Any) -> Any:
+    """Stop a spreadsheet from running a label as a formula."""
+    risky = isinstance(label, str) and re.match(r"\s*[=+\-@]|[\t\r]", label)
+    return f"'{label}" if risky else label
