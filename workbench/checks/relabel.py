@@ -1,6 +1,12 @@
-"""Undo label switching: put exchangeable components in one order in every draw."""
+"""Undo label switching: put exchangeable components in one order in every draw.
 
+Each draw takes the order that brings it closest to a pivot. The result depends only on the set of
+components, so two runs that differ by their labels agree, and any other difference remains.
+"""
+
+import itertools
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,55 +14,76 @@ from workbench.exact.posterior import Posterior, stack, unstack
 from workbench.results import Array, Symmetry, Values
 
 REFERENCE_ELEMENTS = 2_000_000
+PIVOT_DRAWS = 500
+REFINEMENTS = 8
+MOST_ENUMERATED = 4  # components of one kind; more are matched one draw at a time
 
-type Key = tuple[str, int]  # a site, and a position within one of its components
+
+class Key(NamedTuple):
+    """The pivot, as (component, scalar), and the unit in which each scalar's distance counts."""
+
+    sites: tuple[str, ...]
+    pivot: Array
+    unit: Array
 
 
 def sorting_key(symmetry: Symmetry, draws: Values) -> Key:
-    """Choose the scalar whose sorted values keep the components furthest apart."""
-
-    def overlap(key: Key) -> float:
-        values = np.sort(_key_values(draws, key), axis=1)
-        return float(values.var(axis=0).mean() / max(values.var(), 1e-300))
-
-    sites = [name for name in symmetry.sites if name in draws]
-    return min(((n, i) for n in sites for i in range(draws[n][0, 0].size)), key=overlap)
+    """Find a pivot from sites of shape (draw, component, ...), ordered by its first scalar."""
+    # The weights come last, so that components are numbered by where they lie.
+    sites = tuple(sorted((n for n in symmetry.sites if n in draws), key="weights".__eq__))
+    step = len(draws[sites[0]]) // PIVOT_DRAWS + 1
+    values = _scalars(sites, {name: draws[name][::step] for name in sites})
+    values = np.where(np.isfinite(values), values, 0.0)
+    spread = values.std(axis=(0, 1))
+    spread = np.where(spread > 0, spread, 1.0)
+    rows = np.arange(len(values))[:, None]
+    middle = np.median(np.sort(values, axis=1), axis=0)
+    typical = np.abs((np.sort(values, axis=1) - middle) / spread).sum(axis=(1, 2)).argmin()
+    key, previous = Key(sites, values[typical], spread), None
+    for _ in range(REFINEMENTS):
+        order = _closest_order(symmetry, values, key)
+        if np.array_equal(order, previous):  # type: ignore[arg-type]
+            break
+        ordered, previous = values[rows, order], order
+        within = np.sqrt(ordered.var(axis=0).mean(axis=0))
+        key = Key(sites, ordered.mean(axis=0), np.maximum(within, 1e-6 * spread))
+    for members in _kinds(symmetry):
+        key.pivot[members] = key.pivot[members[np.argsort(key.pivot[members, 0])]]
+    return key
 
 
 def relabel(symmetry: Symmetry, draws: Values, key: Key) -> Values:
-    """Sort each kind of component by `key`. Sites are (draw, component, ...)."""
-    values = _key_values(draws, key)
-    order = np.empty(values.shape, int)
-    for kind in set(symmetry.kinds):
-        members = np.flatnonzero(np.equal(symmetry.kinds, kind))
-        order[:, members] = members[np.argsort(values[:, members], axis=1)]
+    """Match each kind of component to the pivot. Sites are (draw, component, ...)."""
+    order = _closest_order(symmetry, _scalars(key.sites, draws), key)
     rows = np.arange(len(order))[:, None]
     return {n: v[rows, order] if n in symmetry.sites else v for n, v in draws.items()}
 
 
 def relabel_chains(symmetry: Symmetry, draws: Values, key: Key | None = None) -> Values:
     """The same for sites of shape (chain, draw, component, ...)."""
-    pooled = {name: values.reshape(-1, *values.shape[2:]) for name, values in draws.items()}
+    pooled = {n: v.reshape(-1, *v.shape[2:]) for n, v in draws.items() if n in symmetry.sites}
+    if not pooled:
+        return draws
     ordered = relabel(symmetry, pooled, key or sorting_key(symmetry, pooled))
-    return {name: ordered[name].reshape(values.shape) for name, values in draws.items()}
+    return draws | {name: values.reshape(draws[name].shape) for name, values in ordered.items()}
 
 
 def relabel_reference(exact: Posterior) -> tuple[Posterior, Key]:
-    """Sort the exact posterior's own independent draws, and take its moments from them."""
+    """Order the exact posterior's own independent draws, and take its moments from them."""
     symmetry = exact.symmetry
     assert symmetry is not None
-    key = sorting_key(symmetry, exact.draws(2000))
+    key = sorting_key(symmetry, exact.draws(PIVOT_DRAWS - 1, seed=2))
 
     def sample(rng: np.random.Generator, count: int) -> Array:
         draws = unstack(exact.shapes, exact.sample(rng, count))
         return stack(exact.shapes, relabel(symmetry, draws, key))
 
-    count = max(REFERENCE_ELEMENTS // len(exact.flat_mean), 20_000)
+    count = int(np.clip(REFERENCE_ELEMENTS // len(exact.flat_mean), 20_000, 200_000))
     draws = sample(np.random.default_rng(1), count)
     ordered = replace(
         exact,
-        method=f"{exact.method}, with components sorted in {count:,} of its independent draws",
-        flat_mean=draws.mean(axis=0),
+        method=f"{exact.method}, with components matched in {count:,} of its independent draws",
+        flat_mean=draws[0] + (draws - draws[0]).mean(axis=0),
         covariance=np.atleast_2d(np.cov(draws.T)),
         sample=sample,
         cdf=lambda thresholds: np.array([np.mean(draws <= row, axis=0) for row in thresholds]),
@@ -65,6 +92,36 @@ def relabel_reference(exact: Posterior) -> tuple[Posterior, Key]:
     return ordered, key
 
 
-def _key_values(draws: Values, key: Key) -> Array:
-    values = draws[key[0]]
-    return values.reshape(*values.shape[:2], -1)[..., key[1]]
+def _scalars(sites: tuple[str, ...], draws: Values) -> Array:
+    """Join the sites as (draw, component, scalar)."""
+    return np.concatenate([draws[n].reshape(*draws[n].shape[:2], -1) for n in sites], axis=-1)
+
+
+def _kinds(symmetry: Symmetry) -> list[Array]:
+    return [np.flatnonzero(np.equal(symmetry.kinds, kind)) for kind in set(symmetry.kinds)]
+
+
+def _closest_order(symmetry: Symmetry, values: Array, key: Key) -> Array:
+    """For each draw, the component that takes each of the pivot's places."""
+    order = np.empty(values.shape[:2], int)
+    for members in _kinds(symmetry):
+        centre = key.pivot[members].mean(axis=0)
+        own, pivot = (
+            (part - centre) / key.unit for part in (values[:, members], key.pivot[members])
+        )
+        # Of the squared distance, only this term depends on the order. NaN is diagnosed elsewhere.
+        likeness = np.nan_to_num(np.tensordot(own, pivot, (2, 1)), posinf=0, neginf=0)
+        order[:, members] = members[_best_matches(likeness)]
+    return order
+
+
+def _best_matches(likeness: Array) -> Array:
+    """`likeness` is (draw, component, place)."""
+    count = likeness.shape[1]
+    if count <= MOST_ENUMERATED:
+        orders = np.array(list(itertools.permutations(range(count))))
+        totals = sum(likeness[:, orders[:, place], place] for place in range(count))
+        return np.asarray(orders[np.argmax(totals, axis=1)])
+    from scipy.optimize import linear_sum_assignment
+
+    return np.array([linear_sum_assignment(each.T, maximize=True)[1] for each in likeness])
