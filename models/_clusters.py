@@ -1,0 +1,48 @@
+"""Quick, rough clusters, from which mixtures take their starts and the scale of their priors."""
+
+import numpy as np
+
+from workbench.results import Array
+
+
+def rough_clusters(rng: np.random.Generator, points: Array, count: int, tries: int) -> Array:
+    """Seed as k-means++ does, and take two of Lloyd's steps, several times over.
+
+    Returns memberships as (try, cluster, row), with the clusters in order along one direction.
+    """
+    centred = points - points.mean(axis=0)
+    standard = centred / np.maximum(np.sqrt(np.mean(centred**2, axis=0)), 1e-300)
+    lengths = np.sum(standard**2, axis=1)
+
+    def squared_distances(centres: Array) -> Array:
+        return lengths - 2 * centres @ standard.T + np.sum(centres**2, axis=-1, keepdims=True)
+
+    def nearest(centres: Array) -> Array:
+        return 1.0 * (
+            squared_distances(centres).argmin(axis=1)[:, None] == np.arange(count)[:, None]
+        )
+
+    centres, gaps = np.empty((tries, count, points.shape[1])), np.full((tries, len(points)), 1e100)
+    for index in range(count):
+        chances = np.cumsum(np.maximum(gaps, 1e-12), axis=1)
+        chosen = np.sum(chances < rng.random((tries, 1)) * chances[:, -1:], axis=1)
+        centres[:, index] = standard[chosen]
+        gaps = np.minimum(gaps, squared_distances(centres[:, index]))
+    for _ in range(2):
+        members = nearest(centres)
+        centres = members @ standard / np.maximum(members.sum(axis=-1, keepdims=True), 1)
+    order = np.argsort(centres @ 0.6 ** np.arange(points.shape[1]), axis=1)
+    return nearest(np.take_along_axis(centres, order[..., None], axis=1))
+
+
+def spread_within(X: Array, count: int) -> Array:
+    """Each column's sd within `count` clusters of that column alone. It may be 0."""
+    rng = np.random.default_rng(0)
+    ranks = np.linspace(0, len(X) - 1, min(len(X), 500)).round().astype(int)
+    found = []
+    for column in np.sort(X, axis=0)[ranks].T:
+        column = column - column[0]
+        members = rough_clusters(rng, column[:, None], count, tries=4)
+        centres = members @ column / np.maximum(members.sum(axis=-1), 1)
+        found.append(np.min(np.sum(members * (column - centres[..., None]) ** 2, axis=(1, 2))))
+    return np.sqrt(np.array(found) / len(ranks))
