@@ -101,7 +101,9 @@ class _Subject:
         if hasattr(self.model, "predictive") and not offered(self.model, "predictive"):
             return None  # a subclass changed a story that cannot be run at new rows
         rows = probe_rows(self.data["X"])
-        predictor = Predictor.of(self.model, self.sites, self.data, self.classes)
+        expected = exact.predict(rows)
+        classes = getattr(expected, "classes", None)  # a plain function declares none
+        predictor = Predictor.of(self.model, self.sites, self.data, classes)
         name, shape = next(iter(exact.shapes.items()))
 
         def given_draws(values: Values) -> Any:
@@ -109,7 +111,7 @@ class _Subject:
             return predictor.given_each_draw(values, rows, leading)
 
         needed = [n for n, site in self.sites.items() if site.kind == "latent" and n in draws]
-        return (exact.predict(rows), given_draws) if set(needed) <= set(exact.shapes) else None
+        return (expected, given_draws) if set(needed) <= set(exact.shapes) else None
 
     def density_checks(self, examiner: Examiner) -> list[Check]:
         """Evaluate both densities at the reference's own draws, where it has every latent site."""

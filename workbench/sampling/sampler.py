@@ -17,6 +17,7 @@ from workbench.sampling.warmup import FIRST_WINDOW, start_chains, warm_up
 CAREFUL_ACCEPTANCE = (0.95, 0.99, 0.998)
 RETRY_WORK = 3e11  # no further attempt after one that cost this much
 LONGEST_REJECTION = 40  # a longer stay shows a tail heavier than the stand-in's
+LONG_REJECTION, LONG_SHARE = 7, 0.008  # so do many shorter ones, which ruin the tails' ESS
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Sampler:
         """Return `count` draws a chain. With `retry`, divergences bring a smaller step."""
         chains = self._chains
         records = self._run(count)
-        if retry and chains.student and _longest_run(records["corrected"]) > LONGEST_REJECTION:
+        if retry and chains.student and _sticks(records["corrected"]):
             with self._bar.stage("warming up without the stand-in"):
                 self._route = warm_up(chains, self._target_accept, allow_student=False)
             records = self._run(count)
@@ -109,9 +110,10 @@ class Sampler:
         return Draws(values, statistics)
 
 
-def _longest_run(flags: Any) -> int:
-    breaks = np.flatnonzero(np.pad(flags, ((0, 0), (1, 1))) == 0)
-    return int(np.diff(breaks).max()) - 1
+def _sticks(rejected: Any) -> bool:
+    runs = np.diff(np.flatnonzero(np.pad(rejected, ((0, 0), (1, 1))) == 0)) - 1
+    share = runs[runs >= LONG_REJECTION].sum() / rejected.size
+    return bool(runs.max() > LONGEST_REJECTION or share > LONG_SHARE)
 
 
 class _ProgressBar:
