@@ -70,7 +70,7 @@ def _row(name: str, fit: Fit, terms: Terms, best: Terms, exact: bool) -> dict[st
         "elpd": terms.elpd.sum(),
         "se": np.sqrt(len(difference) * terms.elpd.var(ddof=1)),
         "elpd_diff": difference.sum(),
-        "dse": np.sqrt(len(difference) * difference.var(ddof=1)),
+        "dse": np.sqrt(len(difference) * difference.var()),
         "p": np.sum(terms.fitted - terms.elpd),
         "max_pareto_k": np.fmax.reduce(terms.pareto_k),
         "unreliable_rows": unreliable,

@@ -1,0 +1,54 @@
+"""What users count on from every model: fits that can be saved, and defaults free of units."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from tests.test_contract import MODELS
+
+each_model = pytest.mark.parametrize("kind", MODELS, ids=lambda kind: kind.__name__)
+
+
+@each_model
+def test_a_saved_fit_loads_as_it_was(kind, tmp_path):
+    fit = wb.fit(*kind.example())
+    fit.save(tmp_path / "fit.nc")
+    loaded = wb.load(tmp_path / "fit.nc")
+    assert (repr(loaded), loaded.sites) == (repr(fit), fit.sites)
+    assert " at 0x" not in repr(fit)
+    np.testing.assert_equal(loaded.draws, fit.draws)
+    before, after = (vars(each.predict({"X": fit.data["X"][:5]})) for each in (fit, loaded))
+    for name in (name for name in before if not callable(before[name])):
+        np.testing.assert_array_equal(after[name], before[name])
+
+
+def prediction_and_error(fit, X):
+    """The predictive mean or probability, and its Monte Carlo error from batches of draws."""
+
+    def predicted(**chosen):
+        new = dataclasses.replace(fit, idata=fit.idata.isel(chosen)).predict({"X": X})
+        return new.mean if fit.classes is None else new.probabilities[:, 0]
+
+    starts = range(0, 1000, 200)
+    batches = [predicted(chain=[c], draw=slice(s, s + 200)) for c in range(4) for s in starts]
+    return np.mean(batches, axis=0), np.std(batches, axis=0, ddof=1) / np.sqrt(len(batches))
+
+
+@each_model
+def test_default_predictions_do_not_depend_on_a_columns_units_or_origin(kind):
+    data = kind.example()[1]
+    if "y" not in data or getattr(kind, "any_width", False):
+        pytest.skip("This model does not predict a target from columns of numbers.")
+    X = np.reshape(data["X"], (len(data["y"]), -1))
+    first = np.arange(X.shape[1]) == 0
+    found = []
+    for moved in (X, X * np.where(first, 1e6, 1), X + 1e9 * first):
+        fit = wb.fit(kind(), {"X": moved, "y": data["y"]})
+        found.append(prediction_and_error(fit, moved[:8]))
+    (mean, error), *others = found
+    for other, other_error in others:
+        # Student's t on 19 or more degrees of freedom passes 6 less than once in 100,000. Adding
+        # 1e9 also rounds a column to about 1e-7.
+        assert np.all(np.abs(other - mean) <= 6 * np.hypot(error, other_error) + 1e-5)
