@@ -24,8 +24,8 @@ def shortcut_for(model: Any, X: Array, sites: tuple[str, ...]) -> tuple[Any, dic
     family = model.family(origin)
     statistics = np.ascontiguousarray(family.statistics(X).reshape(len(X), -1).T)
     data = {"statistics": statistics, "log_base": float(family.log_base(X).sum()), "origin": origin}
-    alike = mixing.count_of(model.weights) == 1 or mixing.is_fully_exchangeable(model.symmetry)
-    return (FromStatistics if alike or not sites else WithSwaps)(model, sites), data
+    trades = mixing.count_swaps(mixing.count_of(model.weights), model.symmetry)
+    return FromStatistics(model, sites, trades), data
 
 
 def log_likelihood(slopes: Any, offsets: Any, statistics: Any) -> Any:
@@ -57,6 +57,7 @@ class FromStatistics:
 
     model: Any
     sites: tuple[str, ...]  # the learnt parameters
+    trades: mixing.Swaps
 
     def __call__(self, statistics: Any, log_base: Any, origin: Any) -> None:
         weights = setting("weights", self.model.weights)
@@ -75,7 +76,7 @@ class FromStatistics:
         """
         count, rows = mixing.count_of(self.model.weights), statistics.shape[1]
         chosen = rng.choice(rows, START_ROWS, replace=False) if rows > START_ROWS else slice(None)
-        sample, ordered = statistics[:, chosen], type(self) is FromStatistics
+        sample, ordered = statistics[:, chosen], not self.proposals()
         points = sample[:: len(sample) // len(origin)].T
         members = rough_clusters(rng, points, count, min(count if ordered else 3 * count, 8))
         if not ordered:
@@ -93,13 +94,11 @@ class FromStatistics:
         even = {"weights": np.zeros(count - 1)}
         return [even | {name: z[name][index] for name in z} for index in range(len(members))]
 
-
-@dataclass(frozen=True)
-class WithSwaps(FromStatistics):
-    """For components that differ in their weights or priors, so that their order matters."""
-
     def proposals(self, **_: Any) -> int:
-        return mixing.count_of(self.model.weights) - 1
+        return self.trades.always
+
+    def swaps(self, **_: Any) -> int:
+        return self.trades.while_jumping
 
     def propose(self, key: Any, index: Any, z: dict[str, Any], **_: Any) -> tuple[Any, Any]:
         return mixing.swap_two(key, z, mixing.count_of(self.model.weights))

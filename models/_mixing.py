@@ -1,7 +1,7 @@
 """What every mixture shares: its weights, its settings by component, and their symmetry."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -109,8 +109,15 @@ def symmetry_of(sites: Sequence[str], *kinds: tuple[int, ...]) -> Symmetry | Non
     return Symmetry(tuple(sites), tuple(map(marks.index, marks)))
 
 
-def is_fully_exchangeable(symmetry: Symmetry | None) -> bool:
-    return symmetry is not None and len(set(symmetry.kinds)) == 1
+class Swaps(NamedTuple):
+    always: int
+    while_jumping: int
+
+
+def count_swaps(count: int, symmetry: Symmetry | None) -> Swaps:
+    """How many swaps follow a transition. If all components are alike, one order usually serves."""
+    alike = symmetry is not None and len(set(symmetry.kinds)) == 1
+    return Swaps(0, count - 1) if alike else Swaps(count - 1, 0)
 
 
 def constrained(name: str, value: Setting, z: Mapping[str, Any]) -> Any:

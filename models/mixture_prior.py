@@ -149,11 +149,7 @@ class MixturePriorRegression:
         data = reduce_data(X, y, np.asarray, self.intercept)
         if isinstance(self.noise_sd, dist.Distribution):
             refuse_exact_fit(**data, intercept=self.intercept)
-        swaps = self.count > 1 and bool(mixing.learnt(self.mixture))
-        swaps = swaps and not mixing.is_fully_exchangeable(self.symmetry)
-        return ReducedMixturePrior(self, swaps), data | {
-            "partners": partner_table(data["R"][:, 1:-1])
-        }
+        return ReducedMixturePrior(self), data | {"partners": partner_table(data["R"][:, 1:-1])}
 
     def exact(self, X: Any, y: Any) -> Posterior:
         model, data, _ = self.prepare(X, y)
@@ -188,7 +184,6 @@ class ReducedMixturePrior:
     """The same story on data reduced by QR, with moves between the posterior's modes."""
 
     model: MixturePriorRegression
-    swaps: bool  # whether components that cannot simply be relabelled should trade places
 
     def __call__(self, R: Any, count: Any, origin: Any, partners: Any) -> None:
         w, intercept = self.model.sample_w(len(partners)), self.model.intercept
@@ -196,7 +191,14 @@ class ReducedMixturePrior:
         observe(intercept, level, w, noise_sd, R, count, origin)
 
     def proposals(self, **_: Any) -> int:
-        return 1 + self.swaps
+        return 1 + self._swaps().always
+
+    def swaps(self, **_: Any) -> int:
+        return self._swaps().while_jumping
+
+    def _swaps(self) -> mixing.Swaps:
+        movable = self.model.count if mixing.learnt(self.model.mixture) else 1
+        return mixing.count_swaps(movable, self.model.symmetry)
 
     def propose(
         self,
@@ -227,7 +229,7 @@ class ReducedMixturePrior:
             swapped, log_ratio = mixing.swap_two(key, own, model.count)
             return z | swapped, log_ratio
 
-        return jax.lax.cond(index == 0, redraw, swap) if self.swaps else redraw()
+        return jax.lax.cond(index == 0, redraw, swap) if mixing.learnt(model.mixture) else redraw()
 
     def starts(self, rng: np.random.Generator, R: Array, **_: Any) -> list[dict[str, Any]]:
         """Least squares and, for a few weights with fixed means, every assignment."""
