@@ -34,6 +34,14 @@ def test_one_expert_is_linear_regression():
     np.testing.assert_allclose(ours.covariance, theirs.covariance, atol=1e-7)
 
 
+def test_exchangeable_experts_weigh_distinct_modes_rightly():
+    """With three groups of rows and two experts, the middle group can join either side."""
+    y = np.repeat([-3.0, 0.0, 3.01], 4) + np.tile([-0.15, -0.05, 0.05, 0.15], 3)
+    model = MixtureOfExperts([0.5, 0.5], prior_sd=4.0, noise_sd=0.4, intercept=False)
+    for seed in range(3):
+        wb.verify(wb.fit(model, {"X": np.ones(12), "y": y}, seed=seed)).raise_unless_passed()
+
+
 @pytest.mark.parametrize(("factor", "origin"), [(1.0, 0.0), (1e6, 1e9)])
 def test_a_softmax_gate_finds_the_kink_in_any_units(factor, origin):
     x, y = kinked()

@@ -84,17 +84,19 @@ class Chains:
         states = self._states()
         blocks: list[list[Any]] = [[] for _ in states]
         left = [draws] * len(states)
+        # Jumps weigh a mode by how many of its relabellings they know, unless swaps reach them all.
+        proposals = self.target.proposals + self.target.swaps * any(self.jumps)
 
         def run_block(index: int) -> int:
             thinning = 1 if target_accept else self.thinning
-            settings = (target_accept, self.student, self.jumps[index], self.target.proposals)
+            settings = (target_accept, self.student, self.jumps[index], proposals)
             orders = np.array(Orders(left[index], max(self._budget, 1), thinning, *settings), float)
             began = time.perf_counter()
             states[index], records, count = advance(
                 self.target.operands, self._geometries[index], orders, states[index]
             )
             block = np.asarray(records)[: int(count)].copy()
-            leapfrogs = thinning * (Records(block)["n_steps"] + self.target.proposals).sum()
+            leapfrogs = thinning * (Records(block)["n_steps"] + proposals).sum()
             self._budget = leapfrogs * SECONDS_PER_CALL / (time.perf_counter() - began)
             blocks[index].append(block)
             left[index] -= len(block)

@@ -92,6 +92,8 @@ def find_modes(starts: Starts, rngs: list[np.random.Generator]) -> list[list[Mod
             if mode and not mode.is_among(found[chain]):
                 found[chain].append(mode)
         pooled = _heaviest(list(itertools.chain(*found)))
+        if all(_is_relabelling(starts.target, mode, pooled[0]) for mode in pooled[1:]):
+            pooled = pooled[:1]
         spent += len(jobs) * hessian_work * ITERATIONS / 4
         if not 1 < len(pooled) <= mode_slots(program.size) or spent > WORK_PER_SEARCH:
             break
@@ -102,6 +104,21 @@ def find_modes(starts: Starts, rngs: list[np.random.Generator]) -> list[list[Mod
     return [
         [mode for mode in _heaviest(own) if mode.is_among(pooled)] or pooled[:1] for own in found
     ]
+
+
+def _is_relabelling(target: Target, mode: Mode, other: Mode) -> bool:
+    """Whether two modes differ only in the order of exchangeable components."""
+    if target.symmetry is None or abs(mode.log_height - other.log_height) > 1e-2:
+        return False
+    rows = np.array([mode.centre, other.centre, np.linalg.norm(other.scale, axis=1)])
+    sites = unflatten(target.program.latents, rows)
+    # Mixing weights have one coordinate fewer than components, and do not simply permute.
+    own = [sites[name] for name in target.symmetry.sites if name in sites]
+    return all(
+        np.all(np.abs(np.sort(first, axis=0) - np.sort(second, axis=0)) < 0.1 * sd.max(axis=0))
+        for first, second, sd in own
+        if len(first) == len(target.symmetry.kinds)
+    )
 
 
 def _heaviest(modes: list[Mode]) -> list[Mode]:

@@ -72,6 +72,8 @@ class Target:
     sites: dict[str, Site]
     proposals: int  # of the model's own, after each transition
     starts: Callable[[np.random.Generator], list[dict[str, Any]]] | None
+    swaps: int = 0  # further proposals, made only while chains jump between modes
+    symmetry: Any = None
 
 
 def offered(model: Any, name: str) -> Any:
@@ -102,12 +104,15 @@ def make_target(model: Story, data: Mapping[str, Any], *, plain: bool = False) -
     }
     starts = None if plain else offered(sampled, "starts")
     proposals = offered(sampled, "proposals") if plan.program.propose else None
+    swaps = offered(sampled, "swaps") if plan.program.propose else None
     return Target(
         plan.program,
         operands,
         plan.sites,
         proposals(**sampled_data) if proposals else int(plan.program.propose is not None),
         starts and functools.partial(starts, **sampled_data),
+        swaps(**sampled_data) if swaps else 0,
+        getattr(model, "symmetry", None),
     )
 
 

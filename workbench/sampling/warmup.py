@@ -118,7 +118,8 @@ def _finite_point(starts: Starts, modes: list[Mode], rng: np.random.Generator) -
 def _student_is_promising(chains: Chains) -> bool:
     """Whether gradients are dear, with one mode and no tail heavier than the stand-in's."""
     program, modes = chains.target.program, chains.modes
-    if program.density.work < DEAR or program.stand_in or program.propose or program.size > 100:
+    helped = program.stand_in or chains.target.proposals
+    if program.density.work < DEAR or helped or program.size > 100:
         return False
     if not all(len(own) == 1 and own[0].converged and own[0].is_among(modes[0]) for own in modes):
         return False
