@@ -1,0 +1,115 @@
+"""A Gaussian process at one value of its settings, in JAX. Only K = C + σ²I is ever solved."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.scipy.linalg import cho_solve, solve_triangular
+
+from workbench.models._kernel_tree import covariance
+from workbench.models.kernels import Kernel, Pairs
+
+# Both are shares of the mean of C's diagonal.
+JITTER = 1e-11  # moved from the noise into f, so that C factors and K is unchanged
+NOISE_FLOOR = 1e-10  # the least noise variance with which K factors
+
+
+def split_noise(noise_sd: Any, signal: Any) -> tuple[Any, Any]:
+    """Return the jitter on C's diagonal and the variance of y given f. They add up to σ²."""
+    share = noise_sd**2 / jnp.maximum(signal, 1e-60 * noise_sd**2)
+    total = noise_sd**2 * jnp.sqrt(1 + (NOISE_FLOOR / share) ** 2)
+    return JITTER * signal, total - JITTER * signal
+
+
+@dataclass(frozen=True)
+class Process:
+    """`values` holds every setting by site name, `mean` and `noise_sd` among them."""
+
+    kernel: Kernel
+    values: Mapping[str, Any]
+    X: Any
+    distances: Sequence[Any] = ()
+
+    @cached_property
+    def C(self) -> Any:
+        pairs = Pairs(self.X[:, None], self.X[None], jnp.eye(len(self.X)), self.X[0])
+        return covariance(self.kernel, self.values, pairs, self.distances)
+
+    @cached_property
+    def variances(self) -> tuple[Any, Any]:
+        return split_noise(self.values["noise_sd"], self.prior_variance(self.X).mean())
+
+    @property
+    def K(self) -> Any:
+        return _add_diagonal(self.C, sum(self.variances))
+
+    def prior_variance(self, X: Any) -> Any:
+        return covariance(self.kernel, self.values, Pairs(X, X, 1.0, self.X[0]))
+
+    def clean_factor(self) -> Any:
+        return cholesky(_add_diagonal(self.C, self.variances[0] + 1e-300))
+
+    def draw_clean(self, key: Any, y: Any) -> Any:
+        """Draw f given y, by correcting a draw from the prior (Matheron's rule)."""
+        clean, noise = jax.random.normal(key, (2, len(y)))
+        variance = self.variances[1]
+        noise = noise * jnp.sqrt(variance)
+        missed = y - self.values["mean"] - self.clean_factor() @ clean - noise
+        return y - (noise + variance * cho_solve((cholesky(self.K), True), missed))
+
+    def clean_output(self, new_X: Any, y: Any) -> tuple[Any, Any]:
+        """The mean and variance of f at new rows, given y."""
+        pairs = Pairs(new_X[:, None], self.X[None], 0.0, self.X[0])
+        rows = jnp.vstack([y - self.values["mean"], covariance(self.kernel, self.values, pairs)])
+        white = solve_triangular(cholesky(self.K), rows.T, lower=True).T
+        variance = self.prior_variance(new_X) - jnp.sum(white[1:] ** 2, axis=1)
+        return self.values["mean"] + white[1:] @ white[0], jnp.maximum(variance, 0)
+
+    def leave_one_out(self, y: Any) -> Any:
+        """log p(y_i | the other rows), with f integrated out."""
+        root = solve_triangular(cholesky(self.K), jnp.eye(len(y)), lower=True)
+        precision, pull = jnp.sum(root**2, axis=0), root @ (y - self.values["mean"]) @ root
+        return (jnp.log(precision / (2 * np.pi)) - pull**2 / precision) / 2
+
+
+def cholesky(matrix: Any) -> Any:
+    return lax.linalg.cholesky(matrix.T, symmetrize_input=False)  # LAPACK reads by columns
+
+
+def _add_diagonal(matrix: Any, amount: Any) -> Any:
+    return matrix + amount * jnp.eye(len(matrix))
+
+
+@jax.custom_jvp
+def log_marginal(K: Any, residuals: Any) -> Any:
+    """log N(residuals; 0, K), by one Cholesky factorisation."""
+    factor = cholesky(K)
+    white = solve_triangular(factor, residuals, lower=True)
+    return -(white @ white + len(K) * np.log(2 * np.pi)) / 2 - jnp.log(jnp.diag(factor)).sum()
+
+
+@log_marginal.defjvp
+def _log_marginal_slope(given: tuple[Any, Any], changes: tuple[Any, Any]) -> tuple[Any, Any]:
+    """With α = K⁻¹r, the gradient is (αα' - K⁻¹) / 2 in K and -α in r."""
+    value, alpha, inverse = _solved(*given)
+    return value, jnp.vdot(jnp.outer(alpha, alpha) - inverse, changes[0]) / 2 - alpha @ changes[1]
+
+
+@jax.custom_jvp
+def _solved(K: Any, residuals: Any) -> tuple[Any, Any, Any]:
+    factor = cholesky(K)
+    root = solve_triangular(factor, jnp.eye(len(K)), lower=True)
+    return log_marginal(K, residuals), cho_solve((factor, True), residuals), root.T @ root
+
+
+@_solved.defjvp
+def _solved_slope(given: tuple[Any, Any], changes: tuple[Any, Any]) -> tuple[Any, Any]:
+    """Written out so that a Hessian, too, needs no derivative of the factorisation."""
+    (dK, dr), (value, alpha, inverse) = changes, _solved(*given)
+    slope = jnp.vdot(jnp.outer(alpha, alpha) - inverse, dK) / 2 - alpha @ dr
+    return (value, alpha, inverse), (slope, inverse @ (dr - dK @ alpha), -inverse @ dK @ inverse)

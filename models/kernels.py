@@ -1,0 +1,243 @@
+"""Covariance functions for `GaussianProcess`. Join them with + and *.
+
+A learnt setting's site has the setting's name. In a sum or product, the kernel's `name` or else
+its position is added: `trend_amplitude`, `lengthscale_2`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+
+from workbench.models._defaults import Scale
+from workbench.models._settings import Setting, check_setting
+from workbench.results import Array
+
+__all__ = [
+    "Linear",
+    "Matern32",
+    "Matern52",
+    "Periodic",
+    "Product",
+    "SquaredExponential",
+    "Sum",
+    "White",
+]
+
+LENGTHSCALE_DOUBT = 1.25  # the sd of a default length scale's logarithm
+
+
+class Kernel:
+    def __add__(self, other: "Kernel") -> "Sum":
+        return Sum(self, other)
+
+    def __mul__(self, other: "Kernel") -> "Product":
+        return Product(self, other)
+
+
+@dataclass(frozen=True)
+class Factor(Kernel):
+    """amplitude² times a `correlation` between inputs, whose last axis runs over the columns."""
+
+    amplitude: Setting = None
+    name: str = field(default="", kw_only=True)
+
+    learnable: ClassVar[tuple[str, ...]] = ("amplitude",)
+    constant: ClassVar[tuple[str, ...]] = ()
+
+    def __post_init__(self) -> None:
+        for name in self.learnable:
+            check_setting(self, name, lower=0, ndim=int(name != "amplitude"))
+        for name in self.constant:
+            if isinstance(getattr(self, name), dist.Distribution):
+                raise ValueError(f"{name} cannot be learnt; give one number, or one a column.")
+            check_setting(self, name, lower=0 if name == "units" else -np.inf, ndim=1)
+        if not isinstance(self.name, str) or not f"{self.name}_".isidentifier():
+            raise ValueError(f"A kernel's name must be one word, got {self.name!r}.")
+
+    def correlation(self, own: Mapping[str, Any], pairs: "Pairs") -> Any:
+        raise NotImplementedError
+
+    def with_defaults(self, columns: Scale, amplitude: Setting) -> Self:
+        return replace(self, amplitude=amplitude) if self.amplitude is None else self
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Inputs that broadcast against each other. `same` is 1 where both are one observation."""
+
+    a: Any
+    b: Any
+    same: Any
+    origin: Any  # any training row; phases are measured from it
+    distances: Any = None  # squared and in the kernel's units, if already known
+
+    def squared_distances(self, units: Any) -> Any:
+        """A column at a time, so that no (rows, rows, columns) array is made."""
+        count = self.a.shape[-1]
+        weights = np.ones(count) / units**2
+        return sum((self.a[..., j] - self.b[..., j]) ** 2 * weights[j] for j in range(count))
+
+
+@dataclass(frozen=True)
+class Stationary(Factor):
+    """A function of r = ‖(x - x') / (lengthscale · units)‖.
+
+    `lengthscale` is one value or one for each input. Left out, it is one learnt value, or one for
+    each input with `per_input`. A single default length scale over several inputs is measured in
+    `units`, their standard deviations.
+    """
+
+    lengthscale: Setting = None
+    per_input: bool = field(default=False, kw_only=True)
+    units: float | Array = field(default=1.0, kw_only=True)
+
+    learnable: ClassVar = ("amplitude", "lengthscale")
+    constant: ClassVar = ("units",)
+
+    def profile(self, squared: Any) -> Any:
+        raise NotImplementedError
+
+    def correlation(self, own: Mapping[str, Any], pairs: Pairs) -> Any:
+        if pairs.distances is None:
+            return self.profile(pairs.squared_distances(own["lengthscale"] * self.units))
+        return self.profile(pairs.distances * own["lengthscale"] ** -2.0)
+
+    def with_defaults(self, columns: Scale, amplitude: Setting) -> Self:
+        kernel, count = super().with_defaults(columns, amplitude), len(columns.spread)
+        if self.lengthscale is not None:
+            if self.per_input and not shape_of(self.lengthscale):
+                raise ValueError("With per_input, leave lengthscale out or give one a column.")
+            return kernel
+        typical = np.sqrt(count) / 2  # distances between standardised rows grow as √columns
+        if not self.per_input and count > 1:
+            prior = log_normal(typical, LENGTHSCALE_DOUBT)
+            return replace(kernel, lengthscale=prior, units=columns.spread)
+        spread = columns.spread / self.units
+        typical *= spread if self.per_input else spread[0]
+        return replace(kernel, lengthscale=log_normal(typical, LENGTHSCALE_DOUBT))
+
+
+@dataclass(frozen=True)
+class SquaredExponential(Stationary):
+    """amplitude² exp(-r² / 2), where r is the distance in length scales."""
+
+    def profile(self, squared: Any) -> Any:
+        return jnp.exp(-0.5 * squared)
+
+
+@dataclass(frozen=True)
+class Matern32(Stationary):
+    """amplitude² (1 + s) exp(-s), where s is √3 times the distance in length scales."""
+
+    def profile(self, squared: Any) -> Any:
+        s = _root(3 * squared)
+        return (1 + s) * jnp.exp(-s)
+
+
+@dataclass(frozen=True)
+class Matern52(Stationary):
+    """amplitude² (1 + s + s² / 3) exp(-s), where s is √5 times the distance in length scales."""
+
+    def profile(self, squared: Any) -> Any:
+        s = _root(5 * squared)
+        return (1 + s + 5 / 3 * squared) * jnp.exp(-s)
+
+
+@dataclass(frozen=True)
+class Periodic(Factor):
+    """amplitude² exp(-2 Σ_j sin²(π (x_j - x'_j) / period) / lengthscale²)."""
+
+    lengthscale: Setting = None
+    period: Setting = None
+
+    learnable: ClassVar = ("amplitude", "lengthscale", "period")
+
+    def __post_init__(self) -> None:
+        if self.period is None:
+            raise ValueError("Periodic needs a period: a number, or a prior around your guess.")
+        super().__post_init__()
+
+    def correlation(self, own: Mapping[str, Any], pairs: Pairs) -> Any:
+        """A squared exponential on a circle, which takes one sine a row and not one a pair."""
+
+        def on_circle(x: Any) -> Any:
+            phase = 2 * np.pi * (x - pairs.origin) / own["period"]
+            return jnp.concatenate([f(phase) / own["lengthscale"] for f in (jnp.cos, jnp.sin)], -1)
+
+        chords = replace(pairs, a=on_circle(pairs.a), b=on_circle(pairs.b))
+        return jnp.exp(-0.5 * chords.squared_distances(1.0))
+
+    def with_defaults(self, columns: Scale, amplitude: Setting) -> Self:
+        kernel = super().with_defaults(columns, amplitude)
+        missing = self.lengthscale is None
+        return replace(kernel, lengthscale=log_normal(1.0, 0.75)) if missing else kernel
+
+
+@dataclass(frozen=True)
+class Linear(Factor):
+    """amplitude² z·z', where z = (x - origin) / units. A default amplitude standardises x."""
+
+    origin: float | Array = field(default=0.0, kw_only=True)
+    units: float | Array = field(default=1.0, kw_only=True)
+
+    constant: ClassVar = ("origin", "units")
+
+    def correlation(self, own: Mapping[str, Any], pairs: Pairs) -> Any:
+        a, b = ((x - self.origin) / self.units for x in (pairs.a, pairs.b))
+        return sum(a[..., j] * b[..., j] for j in range(a.shape[-1]))
+
+    def with_defaults(self, columns: Scale, amplitude: Setting) -> Self:
+        if self.amplitude is not None:
+            return self
+        origin = self.origin if np.any(self.origin) else columns.centre
+        units = self.units if np.any(self.units != 1) else columns.spread
+        return replace(self, amplitude=amplitude, origin=origin, units=units)
+
+
+@dataclass(frozen=True)
+class White(Factor):
+    """amplitude² between an observation and itself, and 0 between two, even at one input."""
+
+    def correlation(self, own: Mapping[str, Any], pairs: Pairs) -> Any:
+        return jnp.broadcast_to(pairs.same, (pairs.a[..., 0] + pairs.b[..., 0]).shape)
+
+
+@dataclass(frozen=True)
+class Join(Kernel):
+    left: Kernel
+    right: Kernel
+
+    def __post_init__(self) -> None:
+        check_kernel(self.left)
+        check_kernel(self.right)
+
+
+@dataclass(frozen=True)
+class Sum(Join):
+    """left + right: the covariance of the sum of two independent processes."""
+
+
+@dataclass(frozen=True)
+class Product(Join):
+    """left * right. Amplitudes multiply, so only one that is left out is learnt."""
+
+
+def check_kernel(kernel: Any) -> None:
+    if not isinstance(kernel, Kernel):
+        raise ValueError(f"Expected a kernel, such as SquaredExponential(), got {kernel!r}.")
+
+
+def shape_of(value: Any) -> tuple[int, ...]:
+    return value.shape() if isinstance(value, dist.Distribution) else np.shape(value)
+
+
+def log_normal(median: Any, doubt: float) -> dist.Distribution:
+    return dist.LogNormal(np.log(median), doubt, validate_args=False)
+
+
+def _root(squared: Any) -> Any:
+    return jnp.sqrt(squared + 1e-36)  # its derivatives must be finite at zero distance
