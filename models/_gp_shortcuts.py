@@ -1,5 +1,6 @@
 """Cheaper forms of a Gaussian process's posterior, for the sampler."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+from jax import lax
 
 from workbench.models import _kernel_tree as tree
 from workbench.models._defaults import Scale
@@ -17,6 +19,8 @@ from workbench.models.kernels import Pairs, Stationary, shape_of
 from workbench.results import Array, Values
 
 PERIOD_STARTS = 6  # a learnt period has many modes
+TABLE_ROWS = 40  # with fewer, the true gradient is cheap enough
+TABLE_SIZE, TABLE_STRETCH = 80, 2.5  # length scales 13% apart, and further towards the ends
 
 
 @dataclass(frozen=True)
@@ -38,11 +42,13 @@ class Marginal:
         ]
         return {"X": X, "y": y, "distances": distances}
 
-    def __call__(self, X: Any, y: Any, distances: Any) -> None:
+    def __call__(self, X: Any, y: Any, distances: Any, **_: Any) -> None:
         process = Process(self.model.kernel, self.model.sample_settings(), X, distances)
         numpyro.factor("y", log_marginal(process.K, y - process.values["mean"]))
 
-    def complete(self, key: Any, values: Values, X: Any, y: Any, distances: Any) -> Values:
+    def complete(
+        self, key: Any, values: Values, X: Any, y: Any, distances: Any, **_: Any
+    ) -> Values:
         if not self.model.latent:
             return {}
         process = Process(self.model.kernel, self.model.settings_at(values), X, distances)
@@ -78,6 +84,59 @@ class Marginal:
         return [wiggly, *(within_priors() for _ in range(PERIOD_STARTS if periodic else 1))]
 
 
+@dataclass(frozen=True)
+class Tabulated(Marginal):
+    """For one stationary kernel with one learnt length scale: a stand-in that costs n steps.
+
+    The kernel is diagonalised at a table of length scales, and the stand-in interpolates the log
+    likelihood between them. NUTS follows it, and one true density a draw corrects the result.
+    """
+
+    @staticmethod
+    def suits(kernel: Any, rows: int) -> bool:
+        prior = kernel.lengthscale if isinstance(kernel, Stationary) else None
+        return rows >= TABLE_ROWS and isinstance(prior, dist.Distribution) and not prior.shape()
+
+    def data(self, X: Array, y: Array) -> dict[str, Any]:
+        kernel, (rows, columns) = self.model.kernel, X.shape
+        squared = Pairs(X[:, None], X[None], None, None).squared_distances(kernel.units)
+        usual = np.sqrt(squared.mean() / 2 or 1.0) * rows ** (-0.25 / columns)
+        centre = np.log(usual * for_exact(kernel.lengthscale).typical) / 2
+        lengths = np.exp(centre + TABLE_STRETCH * np.sinh(np.linspace(-2, 2, TABLE_SIZE)))
+        along = [
+            _diagonalise(_correlation(type(kernel), squared, length), y)[1] for length in lengths
+        ]
+        table = {"along": np.stack(along, axis=1), "centre": centre, "origin": y.mean()}
+        return {"X": X, "y": y, "distances": [squared if columns > 1 else None], "table": table}
+
+    def stand_in(self, table: Any, **_: Any) -> None:
+        values = self.model.sample_settings()
+        names = tree.sites(self.model.kernel)[0][1]
+        offset = (jnp.log(values[names["lengthscale"]]) - table["centre"]) / TABLE_STRETCH
+        place = jnp.clip((jnp.arcsinh(offset) + 2) / 4 * (TABLE_SIZE - 1), 1, TABLE_SIZE - 2.001)
+        spectrum, *rest = lax.dynamic_slice_in_dim(table["along"], place.astype(int) - 1, 4, axis=1)
+        signal = values[names["amplitude"]] ** 2
+        prior, noise, residuals = _along_axes(
+            values["mean"], values["noise_sd"], (signal * spectrum, *rest), table["origin"], signal
+        )
+        a, b, c, d = _log_normal(residuals, prior + noise)
+        t = place - jnp.floor(place)  # Catmull and Rom's cubic, whose slope is continuous
+        cubic = c - a + t * (2 * a - 5 * b + 4 * c - d + t * (3 * (b - c) + d - a))
+        numpyro.factor("y", b + t * cubic / 2)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _correlation(family: type[Stationary], squared: Any, lengthscale: Any) -> Any:
+    return family().profile(squared / lengthscale**2)
+
+
+def _diagonalise(C: Any, y: Array) -> tuple[Array, Array]:
+    """Return the eigenvectors, and along them the eigenvalues, y less its mean, and all ones."""
+    C = np.asarray(C)
+    spectrum, axes = np.linalg.eigh(np.where(abs(C) > 1e-30 * C.max(), C, 0))  # no slow subnormals
+    return axes, np.stack([np.maximum(spectrum, 0), (y - y.mean()) @ axes, axes.sum(axis=0)])
+
+
 def _is_positive(prior: dist.Distribution) -> bool:
     lower, upper = support_bounds(prior)
     return bool(np.all(lower == 0) and np.all(upper == np.inf))
@@ -99,10 +158,8 @@ class Diagonalised:
     @classmethod
     def data(cls, model: Any, X: Array, y: Array) -> dict[str, Any]:
         C = np.asarray(Process(model.kernel, model.settings, X).C)
-        spectrum, axes = np.linalg.eigh(C)
-        origin = y.mean()  # taken out first, so that a large offset costs no digits
-        along = np.stack([np.maximum(spectrum, 0), (y - origin) @ axes, axes.sum(axis=0)])
-        return {"axes": axes, "along": along, "origin": origin, "signal": np.diag(C).mean()}
+        axes, along = _diagonalise(C, y)
+        return {"axes": axes, "along": along, "origin": y.mean(), "signal": np.diag(C).mean()}
 
     def __call__(self, axes: Any, **data: Any) -> None:
         mean, noise_sd = setting("mean", self.mean), setting("noise_sd", self.noise_sd)
@@ -143,4 +200,4 @@ def _placed(u: Any, prior: Any, noise: Any, residuals: Any) -> tuple[Any, Any]:
 
 
 def _log_normal(values: Any, variances: Any) -> Any:
-    return dist.Normal(0.0, jnp.sqrt(variances)).log_prob(values).sum()
+    return -jnp.sum(jnp.log(2 * np.pi * variances) + values**2 / variances, axis=-1) / 2

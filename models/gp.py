@@ -14,7 +14,7 @@ from workbench.exact.posterior import Posterior
 from workbench.models import _kernel_tree as tree
 from workbench.models._defaults import Scale, default_noise_sd
 from workbench.models._gp_algebra import JITTER, NOISE_FLOOR, Process, cholesky
-from workbench.models._gp_shortcuts import Diagonalised, Marginal
+from workbench.models._gp_shortcuts import Diagonalised, Marginal, Tabulated
 from workbench.models._inputs import inputs, targets
 from workbench.models._settings import Setting, check_setting, for_exact, setting
 from workbench.models.kernels import Kernel, SquaredExponential, check_kernel, log_normal
@@ -102,7 +102,8 @@ class GaussianProcess:
 
     def shortcut(self, X: Array, y: Array) -> tuple[Any, dict[str, Any]]:
         if any(map(_is_prior, tree.settings(self.kernel).values())):
-            return Marginal(self), Marginal(self).data(X, y)
+            marginal = (Tabulated if Tabulated.suits(self.kernel, len(X)) else Marginal)(self)
+            return marginal, marginal.data(X, y)
         if not (self.latent or _is_prior(self.noise_sd) or _is_prior(self.mean)):
             raise ValueError(
                 "With every setting fixed and latent=False there is nothing to sample. "

@@ -20,7 +20,6 @@ from workbench.exact.settings import Settings, integrate_settings
 from workbench.results import Array, Prediction, Values
 
 EPSILON = np.finfo(float).eps
-NEGLIGIBLE_MASS = 1e-10  # in the nodes that are dropped
 CDF_ELEMENTS = 2e7  # beyond this, tail probabilities of f are left to be counted from draws
 
 
@@ -37,7 +36,8 @@ def gp_posterior(
 ) -> Posterior:
     """`settings` holds a number or a Prior for each of the kernel's sites, `mean` and `noise_sd`."""
     spectra = Spectra(X, y, kernel, settings, jitter, noise_floor)
-    nodes = _without_dust(integrate_settings(spectra.priors, spectra.log_evidence, _cost(spectra)))
+    nodes = integrate_settings(spectra.priors, spectra.log_evidence, _cost(spectra), layered=True)
+    nodes = replace(nodes, weights=nodes.weights / nodes.weights.sum())
     mixture = _Mixture(spectra, nodes, len(y) if latent else 0)
     heaviest = next(spectra.slices(nodes.at(nodes.weights.argmax(keepdims=True))))
     rounding = EPSILON * heaviest.total.max() / heaviest.total.min()
@@ -67,13 +67,6 @@ def _cost(spectra: Spectra) -> float:
     rows = len(spectra.y)
     sharing = 20 ** (len(spectra.priors) - len(spectra.shaping))
     return 1e3 * rows + ((6 * rows**3 + 5e6) / sharing if spectra.shaping else 0)
-
-
-def _without_dust(nodes: Settings) -> Settings:
-    order = np.argsort(nodes.weights)
-    kept = order[np.cumsum(nodes.weights[order]) > NEGLIGIBLE_MASS]
-    weights = nodes.weights[kept]
-    return replace(nodes, nodes=nodes.nodes[kept], weights=weights / weights.sum())
 
 
 @dataclass(frozen=True)
