@@ -117,8 +117,8 @@ class Stationary(Factor):
             prior = log_normal(typical, LENGTHSCALE_DOUBT)
             return replace(kernel, lengthscale=prior, units=columns.spread)
         spread = columns.spread / self.units
-        typical *= spread if self.per_input else spread[0]
-        return replace(kernel, lengthscale=log_normal(typical, LENGTHSCALE_DOUBT))
+        prior = log_normal(typical * (spread if self.per_input else spread[0]), LENGTHSCALE_DOUBT)
+        return replace(kernel, lengthscale=prior)
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ def gp_posterior(
     jitter: float,
     noise_floor: float,
 ) -> Posterior:
-    """`settings` holds a number or a Prior for each of the kernel's sites, `mean` and `noise_sd`."""
+    """`settings` has a number or a Prior for each of the kernel's sites, `mean` and `noise_sd`."""
     spectra = Spectra(X, y, kernel, settings, jitter, noise_floor)
     nodes = integrate_settings(spectra.priors, spectra.log_evidence, _cost(spectra), layered=True)
     nodes = replace(nodes, weights=nodes.weights / nodes.weights.sum())
