@@ -3,19 +3,21 @@
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 import numpyro.distributions as dist
 from scipy.spatial.distance import cdist
 
+from workbench.exact.bases import LearntBases
 from workbench.exact.mixture import blocks
 from workbench.exact.posterior import Posterior
 from workbench.models import _defaults as defaults
 from workbench.models import linear
-from workbench.models._defaults import Intercept, Scale
+from workbench.models._defaults import Centred, Intercept, Scale
 from workbench.models._inputs import inputs, targets
+from workbench.models._learnt_bases import CollapsedBases, bumps, gaussian_level
 from workbench.models._settings import Setting, check_setting, for_exact, needs_data, setting
-from workbench.results import Array, NoReference, Prepared
+from workbench.results import Array, Prepared, Symmetry
 
 __all__ = ["RBFRegression"]
 
@@ -31,7 +33,7 @@ class RBFRegression:
     Model:     w ~ N(0, prior_sd² I) or N(0, prior_cov),  y | w ~ N(intercept + Φ w, noise_sd² I)
 
     `centres` is an (m, d) array, a prior of that shape, or a count to be placed among the inputs.
-    `alpha` may have one value for each input.
+    `alpha` may have one value for each input. A prior on either makes the basis adapt (TOR-3).
     """
 
     centres: int | Setting = None
@@ -66,8 +68,21 @@ class RBFRegression:
         if isinstance(self.centres, int):
             raise needs_data("centres")
         centres, alpha = setting("centres", self.centres), setting("alpha", self.alpha)
-        features = jnp.exp(-jnp.sum((X[:, None, :] - centres) ** 2 / alpha, axis=-1))
-        linear.tell_linear(self, features, y)
+        linear.tell_linear(self, bumps(X, centres, alpha), y)
+
+    @property
+    def symmetry(self) -> Symmetry | None:
+        """Learnt centres can swap labels where their priors, and their weights', are the same."""
+        if not isinstance(self.centres, dist.Distribution) or self.prior_cov is not None:
+            return None
+        shape = self.centres.shape()
+        columns = [np.broadcast_to(leaf, shape) for leaf in _elementwise_parameters(self.centres)]
+        if not columns:
+            return None
+        for own in (self.prior_sd, getattr(self.intercept, "at", None)):
+            columns += [own[:, None]] if isinstance(own, np.ndarray) else []
+        kinds = np.unique(np.hstack(columns), axis=0, return_inverse=True)[1].ravel().tolist()
+        return Symmetry(("centres", "w"), tuple(kinds)) if len(set(kinds)) < len(kinds) else None
 
     def features(self, X: Array) -> Array:
         """Return Φ, as (rows, centres). Learnt centres or widths stand at their prior's mean."""
@@ -90,14 +105,24 @@ class RBFRegression:
         model = linear.with_defaults(model, prior_sd, Scale(centre, np.ones(size)), output)
         return Prepared(model, {"X": X, "y": y})
 
-    def shortcut(self, X: Array, y: Array) -> tuple[Any, dict[str, Any]] | None:
-        return None if self._basis_is_learnt() else linear.reduced_linear(self, X, y, self.features)
+    def shortcut(self, X: Array, y: Array) -> tuple[Any, dict[str, Any]]:
+        if not self._basis_is_learnt():
+            return linear.reduced_linear(self, X, y, self.features)
+        settings, factor, level = self._given_the_basis()
+        return CollapsedBases(tuple(settings.items()), factor, level), {"X": X, "y": y}
 
     def exact(self, X: Any, y: Any) -> Posterior:
-        if self._basis_is_learnt():
-            raise NoReference("With learnt centres or alpha there is no closed form.")
         model, data, _ = self.prepare(X, y)
-        return linear.exact_linear(model, data["X"], data["y"], model.features)
+        X, y = data["X"], data["y"]
+        if not self._basis_is_learnt():
+            return linear.exact_linear(model, X, y, model.features)
+        settings, factor, level = model._given_the_basis()
+        intercept = defaults.intercept_for_exact(model.intercept)
+        described = {name: for_exact(value) for name, value in settings.items()}
+        problem = LearntBases(
+            X, y, described, factor, level and intercept, lambda rows: inputs(rows, X.shape[1])
+        )
+        return replace(problem.posterior(), symmetry=model.symmetry)
 
     @classmethod
     def example(cls) -> tuple[Self, dict[str, Array]]:
@@ -109,6 +134,16 @@ class RBFRegression:
 
     def _basis_is_learnt(self) -> bool:
         return any(isinstance(value, dist.Distribution) for value in (self.centres, self.alpha))
+
+    def _given_the_basis(self) -> tuple[dict[str, Any], Array, Centred | None]:
+        """The settings, the factor of the weights' prior, and the intercept if it is Gaussian."""
+        size = _shape(self.centres)[0]
+        prior_sd, factor = linear._scale_and_factor(self, size)
+        level = gaussian_level(self.intercept, size)
+        settings = {"centres": self.centres, "alpha": self.alpha, "prior_sd": prior_sd}
+        intercept = 0.0 if level or self.intercept is False else self.intercept
+        settings |= {"noise_sd": self.noise_sd, "intercept": intercept}
+        return settings, factor if factor.ndim == 2 else np.diag(factor), level
 
     def _with_basis(self, X: Array) -> Self:
         """Place the centres and choose their widths, where these were left to the data."""
@@ -127,6 +162,13 @@ class RBFRegression:
 
 def _shape(value: Any) -> tuple[int, ...]:
     return value.shape() if isinstance(value, dist.Distribution) else np.shape(value)
+
+
+def _elementwise_parameters(prior: Any) -> list[Array]:
+    """The parameters of a prior whose entries are independent; none if they may not be."""
+    while isinstance(prior, dist.ExpandedDistribution | dist.Independent):
+        prior = prior.base_dist
+    return [] if prior.event_shape else jax.tree.leaves(prior)
 
 
 def _typical(value: Any) -> Array:
