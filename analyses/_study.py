@@ -82,7 +82,7 @@ class Study:
         print(f"\n== {name} ==")
         if fit is not None:
             _print_table(*account.summary_frame)
-            save = getattr(fit, "save", None) or getattr(fit, "idata", fit).to_netcdf
+            save = fit.save if isinstance(fit, wb.Fit) else fit.to_netcdf
             save(self.out / f"{name}.nc")
             if self._main is None or (
                 isinstance(fit, wb.Fit) and not isinstance(self._main[1].fit, wb.Fit)

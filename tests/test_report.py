@@ -15,7 +15,7 @@ from matplotlib import pyplot
 
 import workbench as wb
 from tests.support import as_datatree
-from workbench.api.report import fit_html, write_report
+from workbench.api.report import write_report
 from workbench.api.scalars import Scalars
 from workbench.cli import main
 from workbench.models import LinearRegression
@@ -33,7 +33,7 @@ def fit():
 
 
 def written(fit, tmp_path):
-    verdict = write_report(fit, tmp_path / "fit.html")
+    verdict = fit.report(tmp_path / "fit.html")
     return verdict, (tmp_path / "fit.html").read_text("utf-8")
 
 
@@ -118,7 +118,7 @@ def test_a_plain_function_with_hundreds_of_parameters_shows_the_worst_few(tmp_pa
     assert "could not be drawn" not in html
     assert sum("effect[137]" in shown for shown in labels_in_pictures(html)) == 4
     assert len(html.encode()) < 3e6
-    assert "the first 12 of 201" in fit_html(fit)
+    assert "the first 12 of 201" in fit._repr_html_()
 
 
 def test_a_failed_check_comes_before_a_slow_chain():
@@ -160,7 +160,7 @@ def test_one_chain_has_a_rank_plot(fit):
 
 def test_notebooks_show_fits_verdicts_and_figures(fit):
     verdict = wb.verify(with_draws(fit, w=fit.draws["w"] + [1, 0, 0]))
-    for html in (fit_html(fit), verdict._repr_html_()):
+    for html in (fit._repr_html_(), verdict._repr_html_()):
         assert "<table" in html
         assert "<script" not in html
         assert AWKWARD[0] in unescape(html)
@@ -201,3 +201,9 @@ def test_the_command_reports_on_a_saved_fit_and_exits_1_if_it_is_wrong(fit, tmp_
     with_draws(fit, w=fit.draws["w"] + 1).save(tmp_path / "fit.nc")
     assert main(["report", str(tmp_path / "fit.nc"), "--out", str(tmp_path / "fit.html")]) == 1
     assert "The fit is wrong." in (tmp_path / "fit.html").read_text("utf-8")
+
+
+def test_ranks_of_slow_but_correct_chains_are_thinned_before_they_are_tested():
+    independent = np.random.default_rng(0).normal(size=(4, 200))
+    (axis,) = wb.plots.plot_rank(as_datatree({"w": independent.repeat(5, axis=1)})).axes
+    assert all(len(line.get_xdata()) <= 250 for line in axis.lines)

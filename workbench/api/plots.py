@@ -12,8 +12,9 @@ from matplotlib.figure import Figure
 from workbench.api.datatree import read_draws, stored_name
 from workbench.api.fit import Fit
 from workbench.api.scalars import Scalars
+from workbench.api.story_text import target_name
 from workbench.api.verify import reference_for, verify
-from workbench.checks.diagnostics import FEWEST_DRAWS
+from workbench.checks.diagnostics import FEWEST_DRAWS, effective_size
 from workbench.checks.names import scalar_names
 from workbench.checks.relabel import relabel_chains, relabel_reference
 from workbench.exact.posterior import Posterior, stack
@@ -34,6 +35,7 @@ __all__ = [
 ]
 
 MOST_TRACED = 6
+FEWEST_RANKED = 100
 PREDICTED_ROWS = 150
 SHOWN_ROWS = 2000
 REPLICATES = 40
@@ -83,7 +85,7 @@ def plot_predictions(fit: Fit, exact: Reference = None) -> Figure:
         return plots.probabilities(x, sampled, truth, (X[shown, 0], y[shown]), label)
     if not isinstance(sampled, Prediction) or sampled.mean.ndim != 1:
         raise NothingToPlot("This model does not predict one number, or one class, for each row.")
-    labels = (label, _target_name(fit, fit.observed[0]))
+    labels = (label, target_name(fit, fit.observed[0]))
     if x is not None:
         return plots.bands(x, sampled, truth, (X[shown, 0], y[shown]), labels)
     order = np.argsort(sampled.mean)
@@ -100,7 +102,15 @@ def plot_errors(fit: Fit | Verdict) -> Figure:
 def plot_rank(fit: Any, verdict: Verdict | None = None) -> Figure:
     """ArviZ's rank plot: chains that agree stay near the level line."""
     few = _few(fit, verdict)
-    return diagnostics.rank(few.draws, few.names)
+    # Its test takes draws as independent. A chain that is stuck still keeps enough to show it.
+    chains, length, _ = few.draws.shape
+    sizes = [
+        effective_size(few.draws, "bulk"),
+        effective_size(few.draws, "tail", prob=(0.05, 0.95)),
+    ]
+    dependence = chains * length / np.min(sizes)
+    step = int(np.clip(np.nan_to_num(np.round(dependence)), 1, max(length // FEWEST_RANKED, 1)))
+    return diagnostics.rank(few.draws[:, ::step], few.names)
 
 
 def plot_trace(fit: Any, verdict: Verdict | None = None) -> Figure:
@@ -144,7 +154,7 @@ def plot_replicates(fit: Fit, site: str | None = None) -> Figure:
     replicated = replicated.reshape(-1, len(observed))[:, kept].astype(float)
     if not (len(kept) and np.isfinite(replicated).all()):
         raise NothingToPlot(f"Site {site!r} has no finite observations, or no finite replicates.")
-    return diagnostics.replicates(observed[kept], replicated, _target_name(fit, site), fit.classes)
+    return diagnostics.replicates(observed[kept], replicated, target_name(fit, site), fit.classes)
 
 
 def find_reference(fit: Any, exact: Reference = None) -> Posterior | None:
@@ -154,10 +164,6 @@ def find_reference(fit: Any, exact: Reference = None) -> Posterior | None:
         return reference_for(fit) if isinstance(fit, Fit) and exact is not False else None
     except NoReference:
         return None
-
-
-def _target_name(fit: Fit, site: str) -> str:
-    return (fit.encoding and fit.encoding.target) or site
 
 
 def _worst(scalars: Scalars, count: int, verdict: Verdict | None) -> list[int]:

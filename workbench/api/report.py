@@ -7,14 +7,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from workbench.api.files import check_destination, replacing
 from workbench.api.fit import Fit
 from workbench.api.scalars import Scalars
-from workbench.api.story_text import resolved_settings, story_blocks
+from workbench.api.story_text import resolved_settings, story_blocks, target_name
 from workbench.api.verify import verify
 from workbench.exact.posterior import Posterior
 from workbench.report.page import (
@@ -39,11 +39,8 @@ PACKAGES = ("workbench", "jax", "numpyro", "arviz", "numpy", "scipy")
 
 def write_report(fit: Fit, path: str | os.PathLike[str], exact: Posterior | None = None) -> Verdict:
     """Verify a fit and write one HTML page that works offline. Return the verdict."""
-    path = Path(path)
-    if path.suffix.lower() not in (".html", ".htm"):
+    if check_destination(path).suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"A report's name must end in .html, so that it replaces no data: {path}")
-    if path.is_dir() or not path.parent.is_dir():
-        raise ValueError(f"Cannot write {path}: it is a folder, or its folder does not exist.")
     began = time.perf_counter()
     account = Account.verified(fit, exact)
     checking = {"verifying": f"{time.perf_counter() - began:.2f} s"}
@@ -63,7 +60,8 @@ def write_report(fit: Fit, path: str | os.PathLike[str], exact: Posterior | None
         Heading("To repeat it"),
         Facts(sampling_facts(fit) | checking | versions()),
     ]
-    write(path, "fit", blocks=blocks, **_titles(fit))
+    with replacing(path) as draft:
+        write(draft, "fit", blocks=blocks, **_titles(fit))
     return account.verdict
 
 
@@ -200,7 +198,7 @@ def sampling_facts(fit: Any) -> dict[str, str]:
     for name, value in idata.attrs.items():
         if name == "seconds":
             facts["fitting"] = f"{value:.2f} s"
-        elif isinstance(value, float | int | np.number) or len(str(value)) < 80:
+        elif isinstance(value, float | int | np.number) or len(str(value)) < 200:
             facts[name.replace("_", " ")] = (
                 f"{value:.3g}" if isinstance(value, float) else str(value)
             )
@@ -218,7 +216,8 @@ def versions() -> dict[str, str]:
 def _titles(fit: Fit) -> dict[str, str]:
     sizes = fit.idata["posterior"].sizes
     observed = [
-        f"{int(np.prod(fit.sites[name].shape)):,} values of {name}" for name in fit.observed
+        f"{int(np.prod(fit.sites[name].shape)):,} values of {target_name(fit, name)}"
+        for name in fit.observed
     ]
     drawn = f"{sizes['chain']} × {sizes['draw']:,} draws"
     return {

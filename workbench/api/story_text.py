@@ -35,6 +35,12 @@ def resolved_settings(model: Any) -> dict[str, str]:
     return {name: describe_setting(value) for name, value in values.items() if value is not None}
 
 
+def target_name(fit: Fit, site: str) -> str:
+    """An observed site under the name that the user gave its column."""
+    column = fit.encoding and fit.sites[site].argument == "y" and fit.encoding.target
+    return column or site
+
+
 @in_float64
 def _distributions(fit: Fit) -> dict[str, str]:
     """Read each site's distribution off a trace, in which nothing is computed."""

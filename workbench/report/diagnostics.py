@@ -26,7 +26,13 @@ def rank(draws: Array, names: Sequence[str]) -> Figure:
     """A lone chain is compared with itself, one half against the other."""
     if len(draws) == 1:
         draws = draws[0, : draws.shape[1] // 2 * 2].reshape(2, -1, draws.shape[2])
-    return _by_chain("rank", draws, names, None, {"ecdf_lines": {"width": 1}}, "fractional rank")
+    figure = _by_chain("rank", draws, names, None, {"ecdf_lines": {"width": 1}}, "fractional rank")
+    for axis in figure.axes:  # lift each p-value clear of the lines
+        top = axis.get_ylim()[1]
+        axis.set_ylim(top=1.3 * top)
+        for label in axis.texts:
+            label.set(y=1.15 * top, fontsize="small")
+    return figure
 
 
 def pairs(draws: Array, names: Sequence[str], diverging: Array | None = None) -> Figure:
