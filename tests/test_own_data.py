@@ -80,6 +80,8 @@ def test_a_row_with_a_missing_input_keeps_its_place():
 def test_an_unseen_level_or_an_absent_column_is_named():
     with pytest.raises(ValueError, match=r"'species' has 'Emperor' in row 2.*Adelie, Chinstrap"):
         penguins_fit().predict(NEW.replace("Chinstrap", "Emperor"))
+    with pytest.raises(ValueError, match="encoded differently"):
+        penguins_fit().predict(wb.table(NEW.replace("Adelie", "African")))
     with pytest.raises(ValueError, match="no column 'species'"):
         penguins_fit().predict(NEW.drop(columns="species"))
 

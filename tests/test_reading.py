@@ -103,7 +103,8 @@ def test_two_sheets_that_could_be_meant_are_named(tmp_path):
             pd.DataFrame({"x": [x, 0], "y": [1, 2]}).to_excel(book, sheet_name=name, index=False)
     with pytest.raises(ValueError, match="Spring, Autumn"):
         wb.table(path, y="y")
-    assert wb.table(path, y="y", sheet="Autumn").X[0, 0] == 2.125
+    for decimal in (None, ".", ","):  # a stored number has no spelling
+        assert wb.table(path, y="y", sheet="Autumn", decimal=decimal).X[0, 0] == 2.125
 
 
 @pytest.mark.parametrize(
@@ -115,6 +116,7 @@ def test_two_sheets_that_could_be_meant_are_named(tmp_path):
         ("x,y\n1,2\ninf,3\n", "'inf' in line 3, which is not a finite"),
         ("x;y\n1.250;2\n3.500;4\n", "could be 1.25 or 1250"),
         ('x,y\n"1,250",2\n"3,500",4\n', "could be 1250 or 1.25"),
+        ('n,x,y\n"1,2",1.250,2\n"3,4",3.500,4\n', "could be 1.25 or 1250"),
         ("x;y\n1.5;2\n2.5;2\n3,5;4\n", "'3,5' in line 4, but the decimal mark"),
         ("x,y\n5%,2\n0.07,4\n", "'0.07' in line 3, but other numbers there are in %"),
         ("x,y\n01/02/2024,1\n03/04/2024,2\n", "day 1 of month 2 or day 2 of month 1"),

@@ -17,7 +17,7 @@ FAR = 0.25  # how far past the training range a row is flagged, as a share of th
 def is_arrays(new: Any, encoding: Encoding) -> bool:
     """Whether `new` is a dict of the model's arguments rather than named columns."""
     if isinstance(new, Table):
-        if new.columns != encoding.columns:
+        if not new.encoding.agrees_with(encoding):
             raise ValueError("That table is encoded differently. Pass its file or data frame.")
         return True
     names = {entry.name for entry in encoding.inputs}

@@ -1,6 +1,8 @@
 """The command line: arguments in, results out. It imports JAX only for a command that needs it."""
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -27,8 +29,16 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _quieten_collector() -> None:
+    """Much of a short command's time would go on searching its imports for garbage."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(argv)
+    if argv is None:  # the process is ours
+        _quieten_collector()
     try:
         return int(options.command(options))
     except BrokenPipeError:  # as under `| head`; the flush at exit must not fail too

@@ -75,7 +75,11 @@ def _add_fit_options(fit: Any) -> None:
     fit.add_argument("--out", type=Path, required=True, metavar="FIT", help="the file to write")
 
     sampling = fit.add_argument_group("sampling")
-    for name, default, what in (("seed", 0, ""), ("chains", 4, ""), ("draws", 1000, "a chain; ")):
+    for name, default, what in (
+        ("seed", 0, ""),
+        ("chains", 4, ""),
+        ("draws", 1000, "for each chain; "),
+    ):
         words = f"{what}default: {default}"
         sampling.add_argument(f"--{name}", type=int, default=default, metavar="N", help=words)
     sampling.add_argument(

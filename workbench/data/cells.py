@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from workbench.data.limits import MOST_COLUMNS, check_limit
 from workbench.results import Array
@@ -48,6 +49,11 @@ class Cells:
         kept = ~self.empty
         columns = {name: v[kept].reset_index(drop=True) for name, v in self.columns.items()}
         return replace(self, columns=columns, places=self.places[kept], empty=self.empty[kept])
+
+    def release(self, name: str) -> None:
+        """Let go of a column once it is read: its text takes more room than its numbers."""
+        del self.columns[name]
+        pa.default_memory_pool().release_unused()
 
     def first(self, name: str, rows: Any) -> str:
         """Name the first of the marked cells, for a message."""

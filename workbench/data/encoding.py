@@ -63,6 +63,11 @@ class Encoding:
         """The names of X's columns."""
         return [name for entry in self.inputs for name in entry.columns]
 
+    def agrees_with(self, other: "Encoding") -> bool:
+        """Whether the columns of X mean the same under both."""
+        ours, theirs = ([(e.kind, e.levels) for e in each.inputs] for each in (self, other))
+        return ours == theirs and self.columns == other.columns
+
     def matrix(self, columns: Mapping[str, Column], kept: Array) -> Array:
         """Return X for the `kept` rows. Each category must have this encoding's levels."""
         rows, width = int(kept.sum()), len(self.columns)
@@ -92,12 +97,13 @@ class Encoding:
         """Return X for the complete rows of a new table, and which rows those are."""
         own = Spelling(decimal, dayfirst, missing)
         spelling = Spelling(decimal, dayfirst, (*self.missing, *own.missing))
-        cells = read_cells(source, [entry.name for entry in self.inputs], False, encoding, sheet)
+        names = [entry.name for entry in self.inputs]
+        cells = read_cells(source, names, False, encoding, sheet, decimal)
         if not len(cells.places):
             raise ValueError("The new table has no rows.")
         columns = {}
         for entry in self.inputs:
             columns[entry.name] = entry.read(cells, spelling)
-            del cells.columns[entry.name]  # its text takes more room than its numbers
+            cells.release(entry.name)
         complete = ~np.any([column.missing for column in columns.values()], axis=0)
         return self.matrix(columns, complete), complete

@@ -69,7 +69,8 @@ def gather(
     for block in itertools.batched(body.rows(itertools.chain(below, rows)), size):
         check_size("The table", len(body.places), len(chosen))
         for name, position in chosen.items():
-            parts[name].append(pa.array([cells[position] for cells in block], pa.large_string()))
+            built = pa.array([cells[position] for cells in block], pa.large_string())
+            parts[name].append(pa.concat_arrays([built]))  # a copy, without the builder's slack
     kept, notes = body.extent()
     columns = {
         name: pd.Series(pa.chunked_array(parts.pop(name), pa.large_string())[:kept], dtype=str)

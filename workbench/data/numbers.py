@@ -72,9 +72,11 @@ def read_numbers(
     marked = bare.str.contains("[.,]").to_numpy()
     mark = marks[0]
     if len(marks) == 2 and marked.any():
-        has_commas = bare.str.contains(",", regex=False).any()
-        usual_mark = "." if cells.point_is_usual and not has_commas else None
-        if not (mark := cells.shown_decimal or usual_mark or trained or ""):
+        mark = cells.shown_decimal or trained or ""
+        if cells.point_is_usual and not bare.str.contains(",", regex=False).any():
+            # Here 1.234 is a fraction, unless a decimal comma elsewhere puts that in doubt.
+            mark = "" if cells.shown_decimal == "," else "."
+        if not mark:
             point, comma = (_convert(bare[marked][:1], mark)[0] for mark in OTHER)
             raise ValueError(
                 f"{cells.first(name, marked)}, which could be {point:g} or {comma:g}. "

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,7 @@ def read_cells(
     others: bool,
     encoding: str | None = None,
     sheet: str | None = None,
+    decimal: str | None = None,
 ) -> Cells:
     """Read the `wanted` columns and, if `others`, the rest. Content tells a file's kind."""
     if not isinstance(source, str | os.PathLike):
@@ -34,12 +35,17 @@ def read_cells(
     check_limit(str(path), path.stat().st_size, "bytes", limits.MOST_BYTES)
     content = path.read_bytes()
     if content.startswith(WORKBOOK_STARTS):
-        return _from_workbook(path, content, wanted, others, sheet)
+        return _from_workbook(path, content, wanted, others, sheet, decimal or ".")
     if sheet is not None:
         raise ValueError(f"{path} is not a workbook, so it has no sheet {sheet!r}.")
     if content.startswith(b"PAR1"):
         return _from_parquet(path, content, wanted, others)
-    return _from_text(path, content, wanted, others, encoding)
+    check_limit(str(path), content.count(b"\n") - 1, "lines of data", limits.MOST_ROWS)
+    encoding = encoding or _encoding_of(path, content)
+    # A long file is read again rather than held beside its columns. A pipe can be read only once.
+    with path.open("rb") if path.is_file() else io.BytesIO(content) as file:
+        del content
+        return _from_text(path, file, wanted, others, encoding)
 
 
 def _as_frame(source: Any) -> pd.DataFrame:
@@ -86,14 +92,14 @@ def _from_parquet(path: Path, content: bytes, wanted: Sequence[str], others: boo
 
 
 def _from_workbook(
-    path: Path, content: bytes, wanted: Sequence[str], others: bool, sheet: str | None
+    path: Path, content: bytes, wanted: Sequence[str], others: bool, sheet: str | None, decimal: str
 ) -> Cells:
     from python_calamine import CalamineError, CalamineWorkbook
 
     def rows(name: str, count: int | None = None) -> Iterator[grid.Row]:
         cells = book.get_sheet_by_name(name, load_merged_cells=False)
         values = cells.to_python(skip_empty_area=False, nrows=count)
-        return ((number, list(map(_spelt, row))) for number, row in enumerate(values, 1))
+        return ((number, [_spelt(v, decimal) for v in row]) for number, row in enumerate(values, 1))
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
@@ -111,22 +117,19 @@ def _from_workbook(
         raise ValueError(f"{path} cannot be read as a workbook: {error}") from None
 
 
-def _spelt(value: Any) -> str:
+def _spelt(value: Any, decimal: str) -> str:
     """A sheet's cell as text. A stored 1.234 gains a zero, so that it cannot mean 1234."""
     if not isinstance(value, float):
         return str(value)
     text = str(value).removesuffix(".0")
-    return f"{text}0" if re.search(r"\.\d{3}$", text) else text
+    return re.sub(r"(\.\d{3})$", r"\g<1>0", text).replace(".", decimal)
 
 
 def _from_text(
-    path: Path, content: bytes, wanted: Sequence[str], others: bool, encoding: str | None
+    path: Path, file: BinaryIO, wanted: Sequence[str], others: bool, encoding: str
 ) -> Cells:
-    check_limit(str(path), content.count(b"\n") - 1, "lines of data", limits.MOST_ROWS)
-    encoding = encoding or _encoding_of(path, content)
-
     def rows(separator: str, strict: bool) -> Iterator[grid.Row]:
-        text = io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
+        text.seek(0)
         if text.read(1) != "\ufeff":
             text.seek(0)
         reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
@@ -145,6 +148,7 @@ def _from_text(
         return (0, 0) if header is None else (header.matches, header.agreeing)
 
     try:
+        text = io.TextIOWrapper(file, encoding, newline="")
         scores = {separator: likelihood(separator) for separator in SEPARATORS}
         separator = max(scores, key=scores.__getitem__)
         if scores[separator][1] < 2 and likelihood(" ")[0] > scores[separator][0]:

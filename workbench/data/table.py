@@ -90,7 +90,8 @@ def table(
     spelling, targets = Spelling(decimal, dayfirst, missing), as_names(y)
     if len(targets) > 1:
         raise ValueError(f"y must name one column, got {listing(targets)}.")
-    cells = read_cells(source, [*targets, *as_names(x)], x is None, encoding, sheet).filled()
+    wanted = [*targets, *as_names(x)]
+    cells = read_cells(source, wanted, x is None, encoding, sheet, decimal).filled()
     if len(cells.columns) == len(targets):
         raise ValueError("There is no column to use as an input. Name at least one in x.")
     columns, declared = _read_columns(cells, spelling, categorical)
@@ -121,11 +122,11 @@ def read_frame(
     **spelling: Any,
 ) -> pd.DataFrame:
     """Return a table's cleaned columns, with its missing values. The options are `table`'s."""
-    cells = read_cells(source, as_names(columns), columns is None, encoding, sheet).filled()
+    spelt = Spelling(**spelling)
+    cells = read_cells(source, as_names(columns), columns is None, encoding, sheet, spelt.decimal)
+    read, _ = _read_columns(cells.filled(), spelt, categorical)
     cleaned = {}
-    for name, (kind, values, *_) in _read_columns(cells, Spelling(**spelling), categorical)[
-        0
-    ].items():
+    for name, (kind, values, *_) in read.items():
         series = pd.Series(values)
         if kind == "date":
             cleaned[name] = pd.to_datetime((series * 86_400_000).round(), unit="ms")
@@ -148,7 +149,7 @@ def _read_columns(
     columns = {}
     for name in list(cells.columns):
         columns[name] = read_column(cells, name, spelling, "category" if name in declared else None)
-        del cells.columns[name]
+        cells.release(name)
     return columns, declared
 
 
