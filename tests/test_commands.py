@@ -12,9 +12,10 @@ import pytest
 
 from tests.penguins import PENGUINS, penguins_fit
 from tests.test_architecture import run_python
+from workbench import models
 from workbench.api.settings_text import describe_setting
 from workbench.cli import main, output
-from workbench.cli.models import table_models
+from workbench.cli.models import CLASSES, table_models
 from workbench.cli.settings import parse_setting
 from workbench.results import Classification
 
@@ -96,6 +97,7 @@ def test_a_mistake_gets_one_line_and_changes_nothing(run, tmp_path, command, mes
         ("false", "False"),
         ("1e-3", "0.001"),
         ("tanh", "'tanh'"),
+        ("Matern52(2) + White", describe_setting(models.Matern52(2) + models.White())),
         ("dist.Normal(-1, scale=2)", "Normal(loc=-1, scale=2)"),
         ("Dirichlet([1, 2])", "Dirichlet(concentration=[1, 2])"),
     ],
@@ -105,6 +107,7 @@ def test_a_setting_is_parsed(text, expected):
 
 
 def test_every_setting_of_every_model_is_an_option():
+    assert list(table_models()) == list(CLASSES)
     for module, kind, settings in table_models().values():
         fields = dataclasses.fields(getattr(import_module(module), kind))
         assert settings == [field.name for field in fields]

@@ -1,12 +1,17 @@
 """What users count on from every model: fits that can be saved, and defaults free of units."""
 
 import dataclasses
+import io
+import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import workbench as wb
 from tests.test_contract import MODELS
+from workbench.cli import main
+from workbench.cli.models import CLASSES
 
 each_model = pytest.mark.parametrize("kind", MODELS, ids=lambda kind: kind.__name__)
 
@@ -52,3 +57,20 @@ def test_default_predictions_do_not_depend_on_a_columns_units_or_origin(kind):
         # Student's t on 19 or more degrees of freedom passes 6 less than once in 100,000. Adding
         # 1e9 also rounds a column to about 1e-7.
         assert np.all(np.abs(other - mean) <= 6 * np.hypot(error, other_error) + 1e-5)
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_the_command_line_fits_and_predicts_with_default_settings(name, tmp_path, capsys):
+    data = getattr(wb.models, CLASSES[name]).example()[1]
+    frame = pd.DataFrame(data["X"]).add_prefix("x").assign(**{k: data[k] for k in "y" if k in data})
+    table, saved = str(tmp_path / "data.csv"), str(tmp_path / "fit.nc")
+    frame.to_csv(table, index=False)
+    target = ["--y", "y"] if "y" in data else []
+    # Default settings need not suit an example that was made for other ones.
+    assert main(["fit", name, table, *target, "--out", saved, "--json"]) in (0, 1)
+    assert json.loads(capsys.readouterr().out)["rows"] == len(frame)
+    frame[:2].assign(x0=[None, frame["x0"][1]], note="new").to_csv(table, index=False)
+    assert main(["predict", saved, table]) == 0
+    predicted = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    print(name, predicted)
+    assert predicted.isna().mean(axis=1).tolist() == [1, 0]

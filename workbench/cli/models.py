@@ -18,6 +18,8 @@ CLASSES = {
     "network": "NeuralNetwork",
     "gaussian-mixture": "GaussianMixture",
     "exponential-mixture": "ExponentialMixture",
+    "poisson-mixture": "PoissonMixture",
+    "bernoulli-mixture": "BernoulliMixture",
 }
 
 

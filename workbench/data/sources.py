@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
@@ -45,7 +45,11 @@ def read_cells(
     # A long file is read again rather than held beside its columns. A pipe can be read only once.
     with path.open("rb") if path.is_file() else io.BytesIO(content) as file:
         del content
-        return _from_text(path, file, wanted, others, encoding)
+        try:
+            with io.TextIOWrapper(file, encoding, newline="") as text:
+                return _from_text(path, text, wanted, others)
+        except (UnicodeError, LookupError) as error:
+            raise ValueError(f"{path} is not {encoding} text: {error}. Set encoding.") from None
 
 
 def _as_frame(source: Any) -> pd.DataFrame:
@@ -125,9 +129,7 @@ def _spelt(value: Any, decimal: str) -> str:
     return re.sub(r"(\.\d{3})$", r"\g<1>0", text).replace(".", decimal)
 
 
-def _from_text(
-    path: Path, file: BinaryIO, wanted: Sequence[str], others: bool, encoding: str
-) -> Cells:
+def _from_text(path: Path, text: TextIO, wanted: Sequence[str], others: bool) -> Cells:
     def rows(separator: str, strict: bool) -> Iterator[grid.Row]:
         text.seek(0)
         if text.read(1) != "\ufeff":
@@ -147,16 +149,12 @@ def _from_text(
         header = grid.find_header(top, wanted)
         return (0, 0) if header is None else (header.matches, header.agreeing)
 
-    try:
-        text = io.TextIOWrapper(file, encoding, newline="")
-        scores = {separator: likelihood(separator) for separator in SEPARATORS}
-        separator = max(scores, key=scores.__getitem__)
-        if scores[separator][1] < 2 and likelihood(" ")[0] > scores[separator][0]:
-            separator = " "
-        point_is_usual = separator in ", " or not scores[separator][1]
-        return grid.gather(rows(separator, strict=True), wanted, others, "line", point_is_usual)
-    except (UnicodeError, LookupError) as error:
-        raise ValueError(f"{path} cannot be read as {encoding}: {error}. Set encoding.") from None
+    scores = {separator: likelihood(separator) for separator in SEPARATORS}
+    separator = max(scores, key=scores.__getitem__)
+    if scores[separator][1] < 2 and likelihood(" ")[0] > scores[separator][0]:
+        separator = " "
+    point_is_usual = separator in ", " or not scores[separator][1]
+    return grid.gather(rows(separator, strict=True), wanted, others, "line", point_is_usual)
 
 
 def _encoding_of(path: Path, content: bytes) -> str:
