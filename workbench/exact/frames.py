@@ -99,10 +99,15 @@ def _climb(
         if not trusted and np.all(falls[:size] < 100):
             scale = scale / 2
         widths = np.linalg.norm(scale, axis=1)
-        if np.linalg.cond(scale / widths[:, None]) > 1e12 or widths.max() > WIDEST:
-            raise NoReference("The density never falls off one way, so it may be improper.")
-        if np.any(widths < 1e-13 * np.abs(centre)):
-            raise NoReference("The density is too narrow to integrate in double precision.")
+        flat = np.linalg.cond(scale / widths[:, None]) > 1e12 or widths.max() > WIDEST
+        if flat or np.any(widths < 1e-13 * np.abs(centre)):
+            if any(height < frame.log_height - NEGLIGIBLE for frame in known):
+                return None  # far out, rounding makes plateaus and spikes
+            raise NoReference(
+                "The density never falls off in some direction, so it may be improper."
+                if flat
+                else "The density is too narrow to integrate in double precision."
+            )
     # Tails mostly run along the coordinates, so turn the axes as near to those as they will go.
     left, _, right = np.linalg.svd(scale / np.linalg.norm(scale, axis=1)[:, None])
     return Frame(centre, scale @ right.T @ left.T, height)

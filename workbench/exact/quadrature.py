@@ -20,6 +20,7 @@ from workbench.results import Array, NoReference
 MOST_COORDINATES = 3
 FIRST_SPACING = 0.7  # in standard deviations
 STRETCH = 4.0  # sinh takes over this many standard deviations out
+PROPOSALS = 3  # for each draw; enough that a point is seldom kept twice
 FURTHEST = 30 * STRETCH
 LEAST_ERROR = 1e-5  # what the far end of a long tail can add to a variance unseen
 SMALL_ERROR = 1e-4  # far below the Monte Carlo error of a million draws
@@ -71,6 +72,24 @@ class Grid:
                 steps = np.sign(slope) * (STRETCH * np.arcsinh(reach / STRETCH) - t[:, axis])
                 total[index] += weights @ (0.5 + special.sici(np.pi * steps / spacing)[0] / np.pi)
         return np.clip(total, 0, 1)
+
+    def draw(self, log_density: LogDensity, rng: np.random.Generator, count: int) -> Array:
+        """Draw from the density itself: scatter points over the cells, and thin them to match."""
+        frames = [patch.frame for patch in self.patches]
+        ends = np.cumsum([len(patch.t) for patch in self.patches])
+        repeats = np.split(rng.multinomial(PROPOSALS * count, self.weights), ends[:-1])
+        points, log_ratios = [], []
+        for patch, repeat in zip(self.patches, repeats, strict=True):
+            if repeat.any():
+                t = np.repeat(patch.t, repeat, axis=0)
+                t += self.spacing * rng.uniform(-0.5, 0.5, t.shape)
+                points.append(_points(patch.frame, t))
+                heights = _heights(log_density, patch.frame, frames, t)
+                log_ratios.append(heights - np.repeat(patch.log_mass, repeat))
+        order = rng.permutation(PROPOSALS * count)
+        shares = np.cumsum(special.softmax(np.concatenate(log_ratios)[order]))
+        chosen = np.searchsorted(shares[:-1], (rng.random() + np.arange(count)) / count)
+        return np.asarray(np.concatenate(points)[order[chosen]])
 
 
 def integrate(
@@ -190,21 +209,27 @@ class _Lattice:
         kept = np.isfinite(self.heights)
         t = self.nodes[kept] * self.unit
         cell = self.unit**self.size * (2 ** (self.size - 1) if self.centred else 1)
-        return Patch(self.frame, t, self._points(t), self.heights[kept] + np.log(cell))
-
-    def _points(self, t: Array) -> Array:
-        return np.asarray(self.frame.centre + _stretched(t) @ self.frame.scale.T)
+        return Patch(self.frame, t, _points(self.frame, t), self.heights[kept] + np.log(cell))
 
     def _evaluate(self, nodes: Array) -> Array:
         t = nodes * self.unit
         if np.abs(t).max() > FURTHEST:
             raise NoReference("The density's tails never fall off, so it may be improper.")
-        points = self._points(t)
-        heights = self.log_density(points) + np.log(np.cosh(t / STRETCH)).sum(axis=1)
-        if len(self.frames) > 1:
-            claims = [_log_claim(other, points) for other in self.frames]
-            heights += _log_claim(self.frame, points) - np.logaddexp.reduce(claims)
-        return np.asarray(heights + self.frame.log_volume)
+        return _heights(self.log_density, self.frame, self.frames, t)
+
+
+def _points(frame: Frame, t: Array) -> Array:
+    return np.asarray(frame.centre + _stretched(t) @ frame.scale.T)
+
+
+def _heights(log_density: LogDensity, frame: Frame, frames: list[Frame], t: Array) -> Array:
+    """The log of this mode's share of the density, for a unit volume of t."""
+    points = _points(frame, t)
+    heights = log_density(points) + np.log(np.cosh(t / STRETCH)).sum(axis=1)
+    if len(frames) > 1:
+        claims = [_log_claim(other, points) for other in frames]
+        heights += _log_claim(frame, points) - np.logaddexp.reduce(claims)
+    return np.asarray(heights + frame.log_volume)
 
 
 def _log_claim(frame: Frame, points: Array) -> Array:

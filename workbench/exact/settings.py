@@ -13,7 +13,7 @@ from workbench.exact.quadrature import MOST_COORDINATES, SMALL_ERROR, Grid, inte
 from workbench.results import Array, NoReference, Values
 
 FLOP_BUDGET = 3e11  # about half a minute on one core
-FEWEST_EVALUATIONS = (1, 300, 3_000, 20_000)  # that 0 to 3 settings need
+FEWEST_EVALUATIONS = (1, 300, 2_000, 8_000)  # that 0 to 3 settings need
 DEAR_FLOPS = 3e5  # a point; above this, digits that no verdict could use are not worth the wait
 
 
