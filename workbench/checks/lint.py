@@ -87,7 +87,9 @@ def _digest(target: Target) -> bytes:
 
 def _not_finite(data: Data) -> list[str]:
     floats = {key: value for key, value in data.items() if isinstance(value, float | np.ndarray)}
-    return [k for k, v in floats.items() if np.result_type(v) == float and not np.isfinite(v).all()]
+    return [
+        k for k, v in floats.items() if np.result_type(v).kind == "f" and not np.isfinite(v).all()
+    ]
 
 
 def _scattered(centre: Array, spread: Array) -> Array:
@@ -103,7 +105,7 @@ def _has_gradient(target: Target) -> bool:
     if (point := next(finite, None)) is None:
         return True  # the sampler looks further for a start, and explains if it finds none
     if climb := compile_target(target).climb:
-        state = Climb(point, np.eye(len(point)), *np.zeros(2), np.False_, np.False_)
+        state = Climb(point, np.eye(len(point)), np.float64(0), np.float64(0), np.False_, np.False_)
         return bool(np.isfinite(np.asarray(climb(target.operands, state, 1).energy)))
     gradient = stage(jax.grad(program.log_density, argnums=1), target.operands, point)
     return bool(np.isfinite(gradient(point)).all())
