@@ -15,30 +15,28 @@ import numpyro.distributions as dist
 from jax.scipy.special import xlog1py, xlogy
 
 from workbench.exact.simplices import unit
-from workbench.models._settings import Setting, setting, support_bounds
+from workbench.models._settings import setting, support_bounds
 from workbench.models._sign_guide import approach, into_feasible_cone, separates
 from workbench.results import Array
 
 RADIUS_SD = 0.2  # of the log length, whose prior keeps the vector away from 0
 RAMP = 0.6  # a ramp's width is this many standard deviations of its margin, over the dimension
 PROPOSALS = 24  # after each transition; each costs one density
+CHEAP_ELEMENTS = 2000  # smaller data gets more proposals
 
 
 def sampled_form(model: Any, design: Array, y: Array) -> tuple["SampledSign", dict[str, Array]]:
     rows = unit(design * (2.0 * y - 1)[:, None])
     rows = rows[rows.any(axis=1)]  # a zero row is a coin toss whatever the weights
     total, size = rows.sum(axis=0), design.shape[1]
-    least, most = _range_of(model.epsilon)
+    learnt = isinstance(model.epsilon, dist.Distribution)
+    least, most = support_bounds(model.epsilon) if learnt else [model.epsilon] * 2
     guide = approach(rows, total if total.any() else np.ones(size), least, most)
     if not most:
         guide = into_feasible_cone(rows, guide)
     ramps = RAMP / size * np.linalg.norm(rows @ guide.scale, axis=1)
-    sampled = SampledSign(model, *guide, np.linalg.inv(guide.scale))
+    sampled = SampledSign(model, *guide, np.linalg.inv(guide.scale), np.array([least, most]))
     return sampled, {"rows": np.ascontiguousarray(rows.T / ramps)}
-
-
-def _range_of(epsilon: Setting) -> tuple[Any, Any]:
-    return support_bounds(epsilon) if isinstance(epsilon, dist.Distribution) else (epsilon, epsilon)
 
 
 @dataclass(frozen=True)
@@ -49,6 +47,7 @@ class SampledSign:
     centre: Array
     scale: Array
     inverse_scale: Array
+    limits: Array  # of ε
 
     whitened: ClassVar = True
 
@@ -92,18 +91,41 @@ class SampledSign:
         turned = vector / length + noise * narrowest * (30 / narrowest) ** fraction
         stretch = jnp.where(jnp.abs(noise) == jnp.abs(noise).max(), noise, 0)
         stretch *= fraction * jnp.log(3 / narrowest)
-        moved = jnp.where(kind == 0, turned, vector / length * jnp.exp(stretch))
+        moved = jnp.where(kind < 2, turned, vector / length * jnp.exp(stretch))
         growth = jnp.linalg.norm(moved)
         shift = self.inverse_scale @ (moved * length / growth - vector)
-        log_jacobian = jnp.where(kind == 1, stretch.sum() - size * jnp.log(growth), 0)
-        return {"u": u + jnp.where(kind < 2, shift, step)}, log_jacobian
+        log_jacobian = jnp.where(kind == 2, stretch.sum() - size * jnp.log(growth), 0)
+        changed = {"u": u + jnp.where(kind < 3, shift, step)}
+        if "epsilon" not in z:
+            return changed, log_jacobian
+
+        def redraw_epsilon() -> tuple[Any, Any]:
+            """Another mode has another error rate, so a turn would fail with the old ε."""
+            old, new = (self._likely_epsilon(each @ rows) for each in (vector, moved))
+            drawn = new.sample(jax.random.fold_in(key, 1))
+            return drawn, old.log_prob(z["epsilon"]) - new.log_prob(drawn)
+
+        epsilon, log_ratio = jax.lax.cond(
+            kind < 2, redraw_epsilon, lambda: (z["epsilon"], log_jacobian)
+        )
+        return changed | {"epsilon": epsilon}, log_ratio
+
+    def _likely_epsilon(self, margins: Any) -> dist.Distribution:
+        """Roughly ε's posterior given a direction, as the logit of its place in its range."""
+        least, most = self.limits
+        rate = (jnp.sum(margins <= 0) + 1) / (len(margins) + 2)
+        sd = jnp.minimum(jnp.sqrt(rate * (1 - rate) / (len(margins) + 2)) / (most - least), 0.5)
+        place = jnp.clip((rate - least) / (most - least), sd, 1 - sd)
+        return dist.Logistic(jax.scipy.special.logit(place), 0.6 * sd / (place * (1 - place)))
 
     def proposals(self, rows: Array) -> int:
-        return PROPOSALS
+        """Noisy labels can make narrow, separate modes, which only many tries will hit."""
+        affordable = int(np.clip(CHEAP_ELEMENTS / max(rows.size, 1), 1, 5))
+        return PROPOSALS * (affordable if self.limits[1] else 1)
 
     def starts(self, rng: np.random.Generator, rows: Array) -> list[dict[str, Array]]:
         """Each chain climbs from its own direction, so that R-hat shows a mode that others miss."""
-        least, most = _range_of(self.model.epsilon)
+        least, most = self.limits
         noise = rng.standard_normal(len(self.centre))
         if most:
             own = approach(unit(rows.T), noise, least, most).centre

@@ -1,5 +1,6 @@
 """Logistic and softmax regression by quadrature, for up to three unknowns."""
 
+import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -7,8 +8,9 @@ from scipy import special
 
 from workbench.exact.mixture import blocks
 from workbench.exact.posterior import Posterior, stack, unstack
+from workbench.exact.quadrature import MOST_COORDINATES
 from workbench.exact.settings import Prior, integrate_settings
-from workbench.results import Array, Classification, Values
+from workbench.results import Array, Classification, NoReference, Values
 
 FLOPS_PER_LOGIT = 200  # an exponential and a logarithm
 
@@ -37,6 +39,9 @@ def logistic_posterior(
     spread = np.multiply.outer(sds, np.ones(outputs))
     flat = Prior(lambda w: np.zeros(len(w)), spread.shape, -infinity, infinity, 0 * spread, spread)
     priors = {"w": flat} | {name: v for name, v in named.items() if isinstance(v, Prior)}
+    unknowns = sum(math.prod(prior.shape) for prior in priors.values())
+    if unknowns > MOST_COORDINATES:
+        raise NoReference(f"Quadrature takes up to {MOST_COORDINATES} unknowns, not {unknowns}.")
 
     def by_point(values: Values, name: str) -> Array:
         given = values[name] if name in values else np.asarray(named[name])[None]
