@@ -88,8 +88,9 @@ def run(study: Study) -> None:
     widths.set(xlabel="hidden units", title=f"Up to {ITERATIONS} iterations, {STARTS} starts")
     loss.plot(test_loss, color=ESTIMATE)
     loss.set(ylabel="test cross-entropy per case", ylim=(0, None))
+    nuts = f"test, NUTS with {WIDTH} units"
     for axis, name in ((errors, "test error"), (loss, "test loss"), (widths, "test error")):
-        axis.axhline(sampled[name], color=SAMPLED, linestyle="--", label=f"test, NUTS ({WIDTH})")
+        axis.axhline(sampled[name], color=SAMPLED, linestyle="--", label=nuts)
     for axis in (errors, loss):
         axis.set(xlabel="iteration", title=f"{WIDTH} hidden units")
     errors.legend(frameon=False)
