@@ -1,22 +1,33 @@
-"""The generative stories, one a file. docs/adding-a-model.md says what a model provides."""
+"""The generative stories, one a file. docs/adding-a-model.md says what a model provides.
 
-import pkgutil
+Each file's `__all__` is exported from here. A file is imported only when one of its names is first
+used, so that fitting one model does not wait for the libraries of all the others.
+"""
+
+import ast
+import functools
+import re
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 
+@functools.cache
+def _homes() -> dict[str, str]:
+    homes: dict[str, str] = {}
+    for path in Path(__file__).parent.glob("[a-z]*.py"):
+        listed = re.search(rb"^__all__ = (\[.*?\])", path.read_bytes(), re.MULTILINE | re.DOTALL)
+        homes |= dict.fromkeys(ast.literal_eval(listed[1].decode()) if listed else (), path.stem)
+    return homes
+
+
 def __getattr__(name: str) -> Any:
-    """Find a name in the `__all__` of any file here."""
-    if name in (exported := _exported() if name[0].isupper() else {}):
-        return exported[name]
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name == "__all__":
+        return __dir__()
+    if name not in _homes():
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_homes()[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return list(_exported())
-
-
-def _exported() -> dict[str, Any]:
-    files = (file.name for file in pkgutil.iter_modules(__path__) if file.name[0] != "_")
-    modules = [import_module(f"{__name__}.{name}") for name in files]
-    return {n: getattr(module, n) for module in modules for n in getattr(module, "__all__", ())}
+    return sorted(_homes())
