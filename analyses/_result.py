@@ -1,11 +1,18 @@
 """How one analysis went, as its folder records it."""
 
 import json
+from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 PAGE = "report.html"
 RECORD = "result.json"
+MEANT = {
+    "pass": "passed",
+    "fail": "failed on purpose",
+    "inconclusive": "inconclusive as expected",
+    "no-reference": "clean but with no reference",
+}
 
 
 class Result(NamedTuple):
@@ -27,9 +34,9 @@ class Result(NamedTuple):
         count = len(self.outcomes)
         if wrong := [o for o in self.outcomes if o["status"] not in o["expected"]]:
             return f"{len(wrong)} of {count} checks did not come out as expected."
-        meant = sum(outcome["status"] != "pass" for outcome in self.outcomes)
-        others = f", and {meant} not, as expected" if meant else ""
-        return f"{count - meant} of {count} checks passed{others}."
+        counts = Counter(outcome["status"] for outcome in self.outcomes)
+        parts = (f"{counts[status]} {words}" for status, words in MEANT.items() if counts[status])
+        return f"Checks: {', '.join(parts) or 'none'}."
 
     @property
     def records(self) -> list[dict[str, Any]]:

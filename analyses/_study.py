@@ -39,8 +39,10 @@ class Study:
     announce: Callable[[str], None] | None = None  # hears of each verdict as it is reached
     outcomes: list[dict[str, Any]] = field(default_factory=list)
     blocks: list[page.Block] = field(default_factory=list)
+    verdicts: dict[int, Verdict] = field(default_factory=dict)  # by their places among the outcomes
     pictures: list[str] = field(default_factory=list)
     _main: tuple[str, Account] | None = None  # the fit whose diagnostics the page shows in full
+    _main_claim: int = -1
     _main_has_marginals: bool = False
 
     @property
@@ -71,11 +73,12 @@ class Study:
         verdict: Verdict | None = None,
         *,
         expect: Status | tuple[Status, ...] = "pass",
+        main: bool = False,
     ) -> Verdict:
         """Show a Fit's or a DataTree's summary and verdict, and write its draws.
 
         `fit` may be None for a verdict that stands alone. Some verdicts are expected not to pass.
-        The page ends with the diagnostics of the first Fit, or failing that the first DataTree.
+        The page ends with the diagnostics of one: the `main` one, or else the first Fit.
         """
         account = Account(fit, verdict) if verdict else Account.verified(fit)
         verdict, expected = account.verdict, (expect,) if isinstance(expect, str) else expect
@@ -84,10 +87,11 @@ class Study:
             _print_table(*account.summary_frame)
             save = fit.save if isinstance(fit, wb.Fit) else fit.to_netcdf
             save(self.out / f"{name}.nc")
-            if self._main is None or (
-                isinstance(fit, wb.Fit) and not isinstance(self._main[1].fit, wb.Fit)
-            ):
-                self._main = (name, account)
+            claim = 2 if main else int(isinstance(fit, wb.Fit))
+            if claim > self._main_claim:
+                self._main, self._main_claim = (name, account), claim
+                self._main_has_marginals = False
+        self.verdicts[len(self.outcomes)] = verdict
         print(f"\n{verdict}")
         self.blocks += _check_blocks(name, account, expected, f"check-{len(self.outcomes)}")
         self._score(name, verdict.status, expected)
@@ -117,7 +121,9 @@ class Study:
             account.exact = find_reference(account.fit)
         return [
             page.Heading("How do I know?"),
-            page.Paragraph(f"These plots are of “{name}”."),
+            page.Paragraph(f"This section is about “{name}”."),
+            *(story_blocks(account.fit) if isinstance(account.fit, wb.Fit) else []),
+            account.summary,
             *([] if self._main_has_marginals else account.marginals()),
             *(account.predictions() if account.exact else []),
             *account.errors(),
@@ -223,6 +229,5 @@ def _write_page(entry: Entry, study: Study, diagnostics: list[page.Block], resul
         page.Facts({"command": command, "time": f"{result.seconds:.1f} s"} | versions()),
         page.Folded(entry.script.name, [page.Code(entry.script.read_text("utf-8"))]),
     ]
-    anchors = {block.anchor for block in study.blocks if isinstance(block, page.Heading)}
-    values = {"entry": entry, "result": result, "anchors": anchors, "blocks": blocks}
+    values = {"entry": entry, "result": result, "verdicts": study.verdicts, "blocks": blocks}
     page.write(study.out / PAGE, "analysis", title=entry.title, **values)

@@ -1,8 +1,10 @@
 import json
 
 import arviz_base
+import numpy as np
 import pytest
 
+from tests.support import as_datatree
 from workbench.analyses._catalogue import catalogue
 from workbench.analyses._study import Study
 from workbench.cli import main
@@ -26,6 +28,14 @@ def test_an_unexpected_verdict_spoils_the_study(tmp_path):
     assert study.as_expected
     study.check("by accident", None, Verdict("inconclusive", "none"))
     assert not study.as_expected
+
+
+def test_the_page_diagnoses_the_first_draws_unless_others_are_marked_as_main(tmp_path):
+    study, verdict = Study(tmp_path), Verdict("no-reference", "none")
+    draws = as_datatree({"w": np.random.default_rng(0).normal(size=(2, 4))})
+    for name, is_main, shown in [("a", False, "a"), ("b", False, "a"), ("c", True, "c")]:
+        study.check(name, draws, verdict, main=is_main)
+        assert f"“{shown}”" in study.main_diagnostics()[1].words
 
 
 def test_an_unknown_analysis_is_bad_input(capsys):

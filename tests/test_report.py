@@ -207,3 +207,13 @@ def test_ranks_of_slow_but_correct_chains_are_thinned_before_they_are_tested():
     independent = np.random.default_rng(0).normal(size=(4, 200))
     (axis,) = wb.plots.plot_rank(as_datatree({"w": independent.repeat(5, axis=1)})).axes
     assert all(len(line.get_xdata()) <= 250 for line in axis.lines)
+
+
+def test_a_predictive_check_does_not_pool_columns_of_different_units():
+    def two_columns(X):
+        numpyro.sample("X", dist.Normal(numpyro.sample("mean", dist.Normal(X[0], 9.0))), obs=X)
+
+    X = pd.DataFrame(np.random.default_rng(0).normal([0, 1000], size=(20, 2)), columns=["a", "b"])
+    (axis,) = wb.plots.plot_replicates(wb.fit(two_columns, {"X": X}, draws=20), column=1).axes
+    assert axis.get_xlabel() == "b"
+    assert axis.get_xlim()[0] > 900

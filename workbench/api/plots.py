@@ -36,6 +36,7 @@ __all__ = [
 
 MOST_TRACED = 6
 FEWEST_RANKED = 100
+FEWEST_ROWS = 5
 PREDICTED_ROWS = 150
 SHOWN_ROWS = 2000
 REPLICATES = 40
@@ -70,6 +71,8 @@ def plot_predictions(fit: Fit, exact: Reference = None) -> Figure:
         raise NothingToPlot("Only a model of y given X has predictions to plot.")
     X, y = fit.data["X"], fit.data["y"]
     along = X.shape[1:] == (1,) and len(np.unique(X[:SHOWN_ROWS])) > 2
+    if not along and len(X) < FEWEST_ROWS:
+        raise NothingToPlot("There are too few training rows to plot predictions along.")
     shown = _some(len(X), SHOWN_ROWS if along else PREDICTED_ROWS)
     rows = np.linspace(X.min(axis=0), X.max(axis=0), PREDICTED_ROWS) if along else X[shown]
     # A model with its own predictive, such as a GP, factorises the training data for each draw.
@@ -138,8 +141,11 @@ def plot_energy(fit: Any) -> Figure:
     return diagnostics.energy(energy)
 
 
-def plot_replicates(fit: Fit, site: str | None = None) -> Figure:
-    """A posterior predictive check: an observed site against data sets drawn from the fit."""
+def plot_replicates(fit: Fit, site: str | None = None, column: int = 0) -> Figure:
+    """A posterior predictive check: an observed site against data sets drawn from the fit.
+
+    Where X itself is observed, as in a mixture, its columns have their own units, and one is shown.
+    """
     if not fit.observed or site not in (None, *fit.observed):
         raise NothingToPlot(f"site must be one of the observed sites, {fit.observed}.")
     site = site or fit.observed[0]
@@ -148,13 +154,17 @@ def plot_replicates(fit: Fit, site: str | None = None) -> Figure:
     idata = _thinned(fit, count).add_posterior_predictive()
     observed = idata["observed_data"][stored_name(site)].to_numpy()
     replicated = idata["posterior_predictive"][stored_name(site)].to_numpy()
+    name = target_name(fit, site)
+    if fit.sites[site].argument == "X" and observed.ndim == 2:
+        observed, replicated = observed[:, column], replicated[..., column]
+        name = fit.columns[column] if fit.columns else f"{name}[:, {column}]"
     observed = np.broadcast_to(observed, replicated.shape[2:]).ravel().astype(float)
     kept = np.flatnonzero(np.isfinite(observed))
     kept = kept[_some(len(kept), 10 * SHOWN_ROWS)]
     replicated = replicated.reshape(-1, len(observed))[:, kept].astype(float)
     if not (len(kept) and np.isfinite(replicated).all()):
         raise NothingToPlot(f"Site {site!r} has no finite observations, or no finite replicates.")
-    return diagnostics.replicates(observed[kept], replicated, target_name(fit, site), fit.classes)
+    return diagnostics.replicates(observed[kept], replicated, name, fit.classes)
 
 
 def find_reference(fit: Any, exact: Reference = None) -> Posterior | None:

@@ -125,8 +125,9 @@ class Account:
 
     def marginals(self) -> list[Block]:
         over = " over the exact posterior density" if self.exact else ""
+        many = self._scalars.total > _plots().plots.MOST_PANELS
         return _picture(
-            f"The draws{over}. Of many parameters, the worst are shown.",
+            f"The draws{over}.{' Only the worst parameters are shown.' * many}",
             lambda: _plots().plot_marginals(self.fit, self.exact or False, self.verdict),
         )
 

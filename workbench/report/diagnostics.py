@@ -79,7 +79,9 @@ def replicates(
     observed: Array, replicated: Array, name: str, classes: Array | None = None
 ) -> Figure:
     """Observations against data sets drawn from the fitted model, as (data set, observation)."""
-    values = np.unique(np.append(observed, replicated))
+    values = (
+        np.unique(np.append(observed, replicated)) if classes is None else np.arange(len(classes))
+    )
     if classes is not None or len(values) <= MOST_COUNTED:
         return _counts(observed, replicated, name, values, classes)
     # One wild replicate would squeeze all the rest into a line.

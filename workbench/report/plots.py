@@ -52,10 +52,12 @@ def _exact_cdf(exact: Any, edges: Array, chosen: list[int]) -> Array:
     return below
 
 
-def legend_above(figure: Figure, axis: Any) -> None:
+def legend_above(figure: Figure, axis: Any, title: str | None = None) -> None:
     """Put one panel's legend in a row over the figure, where it hides nothing."""
     handles, labels = axis.get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside upper right", ncols=len(labels), frameon=False)
+    figure.legend(
+        handles, labels, loc="outside upper right", ncols=len(labels), frameon=False, title=title
+    )
 
 
 def bands(
@@ -67,7 +69,7 @@ def bands(
     axis: Any = None,
 ) -> Figure:
     """The 90% band of a new observation along one input, and within it that of the mean."""
-    axis = axis or panels()[1][0]
+    alone, axis = axis is None, axis or panels(size=(8.0, 4.2))[1][0]
     if data is not None:
         axis.plot(*data, ".", color=DATA, markersize=4, alpha=0.6, label="data")
     fill = {"color": SAMPLED, "linewidth": 0}
@@ -77,8 +79,11 @@ def bands(
         curves = np.array([*exact.interval(), *exact.interval(of="mean")])
         axis.plot(x, curves.T, "--", color=EXACT, linewidth=1)[0].set_label("exact")
     axis.set(xlabel=text(labels[0]), ylabel=text(labels[1]))
-    axis.legend(frameon=False, fontsize="small", title="90% intervals", title_fontsize="small")
     figure: Figure = axis.figure
+    if alone:
+        legend_above(figure, axis, title="90% intervals")
+    else:
+        axis.legend(frameon=False, fontsize="small", title="90% intervals", title_fontsize="small")
     return figure
 
 
@@ -103,11 +108,15 @@ def probabilities(
         along = order.argsort() if x is None else x
         points = (along if x is None else data[0], belongs)
         axis.plot(*points, "|", color=DATA, alpha=0.5, label="data")
-        axis.plot(along[order], chances[order], color=SAMPLED, linewidth=2.5, label="sampled")
+        axis.plot(
+            along[order], chances[order], color=SAMPLED, linewidth=5, alpha=0.4, label="sampled"
+        )
         if exact is not None:
             truth = exact.probabilities[order, position]
             axis.plot(along[order], truth, "--", color=EXACT, label="exact")
-        axis.set(xlabel=text(label), ylabel=f"P({short(sampled.classes[position])})")
+        axis.set(
+            xlabel=text(label), ylabel=f"P({short(sampled.classes[position])})", ylim=(-0.05, 1.05)
+        )
     legend_above(figure, axes[0])
     return figure
 
