@@ -24,6 +24,12 @@ __all__ = ["BernoulliMixture", "ExponentialMixture", "PoissonMixture"]
 CHOICE = r"z_i \sim \mathrm{Categorical}(c)"
 
 
+class _WaitingTime(dist.Exponential):
+    """NumPyro's own gives a wait of exactly 0 no density."""
+
+    support = dist.constraints.nonnegative
+
+
 @dataclass(frozen=True)
 class ExponentialMixture:
     """Waiting times: x_d ~ Exponential(rate_kd), whose density is proportional to μ^x.
@@ -41,7 +47,7 @@ class ExponentialMixture:
     __call__, prepare, exact = mixture.tell, mixture.prepare, mixture.exact
     shortcut, predictive, prediction = mixture.shortcut, mixture.predictive, mixture.prediction
     symmetry, settings = property(mixture.symmetry), property(lambda self: {"rate": self.rate})
-    component = dist.Exponential
+    component = _WaitingTime
 
     def __post_init__(self) -> None:
         mixing.check_learnable_weights(self)

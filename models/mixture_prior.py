@@ -145,6 +145,15 @@ class MixturePriorRegression:
         )
         return Prepared(resolved, {"X": X, "y": y})
 
+    def notes(self, **_: Any) -> list[str]:
+        prior = self.sds.base_dist if isinstance(self.sds, dist.ExpandedDistribution) else self.sds
+        if not isinstance(prior, dist.HalfNormal | dist.HalfCauchy | dist.Exponential):
+            return []
+        return [
+            "The prior on sds is highest at 0. If some weights are nearly equal, their component "
+            "shrinks onto them and NUTS diverges; a LogNormal prior avoids that."
+        ]
+
     def shortcut(self, X: Array, y: Array) -> tuple[Any, dict[str, Any]]:
         data = reduce_data(X, y, np.asarray, self.intercept)
         if isinstance(self.noise_sd, dist.Distribution):

@@ -98,7 +98,7 @@ def test_fixed_components_leave_only_the_weights_to_learn():
 
 def test_predictions_and_mu_follow_the_exact_answer():
     model, data = ExponentialMixture.example()
-    fit, new = wb.fit(model, data), np.array([[0.1, 0.2], [1.0, 1.0], [4.0, 2.0]])
+    fit, new = wb.fit(model, data), np.array([[0.0, 0.2], [1.0, 1.0], [4.0, 2.0]])
     np.testing.assert_allclose(fit.draws["mu"], np.exp(-fit.draws["rate"]))
     exact, sampled = model.exact(**data).predict(new), fit.predict({"X": new})
     rate = fit.draws["rate"].reshape(-1, 1, 2, 2)
@@ -109,6 +109,12 @@ def test_predictions_and_mu_follow_the_exact_answer():
     far = fit.predict({"X": [[1e5, 1e5]]})
     assert far.density == 0
     assert far.responsibilities.sum() == pytest.approx(1)
+
+
+def test_a_wait_of_zero_is_data_like_any_other():
+    model, data = ExponentialMixture.example()
+    data["X"][0] = 0.0
+    wb.verify(wb.fit(model, data)).raise_unless_passed()
 
 
 @dataclass(frozen=True)

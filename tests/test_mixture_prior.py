@@ -126,6 +126,11 @@ def test_descent_pulls_the_weights_into_their_groups():
     assert w[groups].std() < least_squares[groups].std() / 5
 
 
+def test_a_prior_that_lets_a_component_collapse_is_noted():
+    assert "LogNormal" in MixturePriorRegression(sds=dist.HalfNormal(1.0).expand([2])).notes()[0]
+    assert not MixturePriorRegression(sds=dist.LogNormal(0.0, 1.0)).notes()
+
+
 def test_too_many_assignments_have_no_reference():
     model, data = ambiguous(40)
     with pytest.raises(wb.NoReference, match=r"2\^40"):

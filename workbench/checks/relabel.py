@@ -29,8 +29,8 @@ class Key(NamedTuple):
 
 def sorting_key(symmetry: Symmetry, draws: Values) -> Key:
     """Find a pivot from sites of shape (draw, component, ...), ordered by its first scalar."""
-    # The weights come last, so that components are numbered by where they lie.
-    sites = tuple(sorted((n for n in symmetry.sites if n in draws), key="weights".__eq__))
+    # Components are told apart by where they lie; by their weights only if nothing else is learnt.
+    sites = tuple(n for n in symmetry.sites if n in draws and n != "weights") or ("weights",)
     step = len(draws[sites[0]]) // PIVOT_DRAWS + 1
     values = _scalars(sites, {name: draws[name][::step] for name in sites})
     values = np.where(np.isfinite(values), values, 0.0)
