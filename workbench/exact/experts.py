@@ -30,13 +30,20 @@ def experts_posterior(
     lines = Lines(X.shape[1], intercept, (count,))
     assignments = all_assignments(len(y), count, lines.size**2)
     design, target = lines.design(X), (y - lines.origin)[:, None]
+    if count == 1:  # no row is ever parted from the rest, so a triangle can stand for them all
+        reduced = np.linalg.qr(np.hstack([design, target]), mode="r")
+        design, target, assignments = (
+            reduced[:, :-1],
+            reduced[:, -1:],
+            assignments[:, : len(reduced)],
+        )
     sds = np.tile(np.append(np.broadcast_to(prior_sd, lines.width), lines.level_sd), count)
 
     def given(which: Array, noise: Array) -> Solved:
         # Each row's inputs go in its own expert's columns.
         spread = np.eye(count)[assignments[which]][..., None] * design[:, None, :]
         targets = np.broadcast_to(target, (len(which), *target.shape))
-        data = np.concatenate([spread.reshape(len(which), len(y), -1), targets], axis=-1)
+        data = np.concatenate([spread.reshape(len(which), len(design), -1), targets], axis=-1)
         root = np.broadcast_to(np.diag(1 / sds), (len(which), lines.size, lines.size))
         return solve(data, len(y), root, np.zeros(root.shape[:2]), noise)
 
