@@ -15,6 +15,7 @@ from workbench.sampling.target import Target
 from workbench.sampling.warmup import FIRST_WINDOW, start_chains, warm_up
 
 CAREFUL_ACCEPTANCE = (0.95, 0.99, 0.998)
+CHEAP_GUIDE = 10  # with a stand-in this much cheaper, small steps cost less than a second attempt
 RETRY_WORK = 3e11  # no further attempt after one that cost this much
 LONGEST_REJECTION = 40  # a longer stay shows a tail heavier than the stand-in's
 LONG_REJECTION, LONG_SHARE = 7, 0.008  # so do many shorter ones, which ruin the tails' ESS
@@ -40,6 +41,9 @@ class Sampler:
         target_accept: float | None = None,
         progress: bool = False,
     ) -> None:
+        guide, density = target.program.stand_in, target.program.density
+        if target_accept is None and guide and guide.work * CHEAP_GUIDE < density.work:
+            target_accept = CAREFUL_ACCEPTANCE[0]
         self._target_accept = target_accept
         self._bar = _ProgressBar(progress)
         self._discarded: list[int] = []
@@ -47,7 +51,7 @@ class Sampler:
             self._chains = start_chains(
                 target, np.random.default_rng(seed), chains, self._bar.update
             )
-            self._route = warm_up(self._chains, target_accept)
+            self._route = warm_up(self._chains, self._target_accept)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -71,7 +75,9 @@ class Sampler:
                 self._route = warm_up(chains, self._target_accept, allow_student=False)
             records = self._run(count)
         for acceptance in CAREFUL_ACCEPTANCE if retry else ():
-            work = records["n_steps"].sum() * chains.thinning * chains.target.program.density.work
+            program, steps = chains.target.program, records["n_steps"]
+            guide = program.stand_in or program.density
+            work = chains.thinning * (steps.sum() * guide.work + steps.size * program.density.work)
             if not records["diverging"].any() or work > RETRY_WORK:
                 break
             if acceptance > (self._target_accept or 0):
