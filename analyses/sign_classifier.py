@@ -96,7 +96,7 @@ def learn_the_flip_rate(study: Study) -> None:
     for rate, above, below in zip((0.05, 0.15, 0.25), axes[:3], axes[3:], strict=True):
         y = gentoo ^ (order < rate * len(X))
         fit = wb.fit(SignClassifier(), {"X": X, "y": y}, seed=study.seed)
-        study.check(f"flipped-{rate}", fit)
+        study.check(f"flipped-{rate}", fit, main=rate == 0.15)
         epsilon = fit.draws["epsilon"].ravel()
         low, high = np.quantile(epsilon, [0.025, 0.975])
         study.claim(
