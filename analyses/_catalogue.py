@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 FOLDER = Path(__file__).parent
+QUICKEST = "linear-regression"  # goes first, so that a verdict soon appears
 TOPICS = (
     "Regression",
     "Classification",
@@ -41,5 +42,5 @@ def catalogue() -> dict[str, Entry]:
     """Every analysis, in the order of TOPICS, which goes from quick and simple to slow."""
     entries = list(map(read_entry, sorted(FOLDER.glob("[a-z]*.py"))))
     order = [*TOPICS, *(entry.topic for entry in entries)]
-    entries.sort(key=lambda entry: order.index(entry.topic))
+    entries.sort(key=lambda entry: (order.index(entry.topic), entry.name != QUICKEST))
     return {entry.name: entry for entry in entries}

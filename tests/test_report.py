@@ -217,3 +217,11 @@ def test_a_predictive_check_does_not_pool_columns_of_different_units():
     (axis,) = wb.plots.plot_replicates(wb.fit(two_columns, {"X": X}, draws=20), column=1).axes
     assert axis.get_xlabel() == "b"
     assert axis.get_xlim()[0] > 900
+
+
+def test_sorted_predictions_keep_each_row_with_its_own_observation(fit):
+    (axis,) = wb.plots.plot_predictions(fit).axes
+    order = np.argsort(fit.predict({"X": fit.data["X"]}).mean)
+    lower = fit.model.exact(**fit.data).predict(fit.data["X"]).interval()[0]
+    assert axis.lines[0].get_ydata() == pytest.approx(fit.data["y"][order])
+    assert axis.lines[1].get_ydata() == pytest.approx(lower[order])

@@ -19,7 +19,7 @@ from workbench.checks.names import scalar_names
 from workbench.checks.relabel import relabel_chains, relabel_reference
 from workbench.exact.posterior import Posterior, stack
 from workbench.report import diagnostics, plots
-from workbench.report.style import NothingToPlot
+from workbench.report.style import NothingToPlot, panels
 from workbench.results import Array, Classification, NoReference, Prediction, Verdict
 from workbench.sampling.target import offered
 
@@ -62,10 +62,11 @@ def plot_marginals(fit: Any, exact: Reference = None, verdict: Verdict | None = 
     return plots.marginals(pooled, reference, scalars.names, chosen)
 
 
-def plot_predictions(fit: Fit, exact: Reference = None) -> Figure:
+def plot_predictions(fit: Fit, exact: Reference = None, column: int = 0) -> Figure:
     """Lay the sampled predictive bands, or class probabilities, over the exact ones.
 
     One input gives a curve along it. With more, training rows are shown in order of prediction.
+    `column` chooses among several outputs.
     """
     if not (hasattr(fit.model, "prepare") and {"X", "y"} <= fit.data.keys()):
         raise NothingToPlot("Only a model of y given X has predictions to plot.")
@@ -86,15 +87,22 @@ def plot_predictions(fit: Fit, exact: Reference = None) -> Figure:
     label = (fit.columns or ["x"])[0] if along else "training rows, in order of prediction"
     if isinstance(sampled, Classification):
         return plots.probabilities(x, sampled, truth, (X[shown, 0], y[shown]), label)
-    if not isinstance(sampled, Prediction) or sampled.mean.ndim != 1:
-        raise NothingToPlot("This model does not predict one number, or one class, for each row.")
-    labels = (label, target_name(fit, fit.observed[0]))
-    if x is not None:
-        return plots.bands(x, sampled, truth, (X[shown, 0], y[shown]), labels)
-    order = np.argsort(sampled.mean)
-    places = np.arange(len(order))
-    sampled, truth = _reordered(sampled, order), truth and _reordered(truth, order)
-    return plots.bands(places, sampled, truth, (places, y[shown][order]), labels)
+    if not isinstance(sampled, Prediction):
+        raise NothingToPlot("This model predicts neither numbers nor classes.")
+    y, name = y[shown], target_name(fit, fit.observed[0])
+    if sampled.mean.ndim == 2:
+        sampled, truth = _part(sampled, ..., column), truth and _part(truth, ..., column)
+        y, name = y[:, column], f"{name}[:, {column}]"
+    places = X[shown, 0]
+    if x is None:
+        order = np.argsort(sampled.mean)
+        sampled, truth, y = _part(sampled, order), truth and _part(truth, order), y[order]
+        x = places = np.arange(len(order))
+    figure, (axis,) = panels(size=(8.0, 4.2))
+    plots.bands(x, sampled, truth, (places, y), (label, name), axis)
+    axis.get_legend().remove()
+    plots.legend_above(figure, axis, "90% intervals")
+    return figure
 
 
 def plot_errors(fit: Fit | Verdict) -> Figure:
@@ -144,7 +152,7 @@ def plot_energy(fit: Any) -> Figure:
 def plot_replicates(fit: Fit, site: str | None = None, column: int = 0) -> Figure:
     """A posterior predictive check: an observed site against data sets drawn from the fit.
 
-    Where X itself is observed, as in a mixture, its columns have their own units, and one is shown.
+    The columns of an observed X or y have their own units, so only one is shown.
     """
     if not fit.observed or site not in (None, *fit.observed):
         raise NothingToPlot(f"site must be one of the observed sites, {fit.observed}.")
@@ -155,9 +163,10 @@ def plot_replicates(fit: Fit, site: str | None = None, column: int = 0) -> Figur
     observed = idata["observed_data"][stored_name(site)].to_numpy()
     replicated = idata["posterior_predictive"][stored_name(site)].to_numpy()
     name = target_name(fit, site)
-    if fit.sites[site].argument == "X" and observed.ndim == 2:
+    if fit.sites[site].argument in ("X", "y") and observed.ndim == 2:
         observed, replicated = observed[:, column], replicated[..., column]
-        name = fit.columns[column] if fit.columns else f"{name}[:, {column}]"
+        names = fit.columns if fit.sites[site].argument == "X" else None
+        name = names[column] if names else f"{name}[:, {column}]"
     observed = np.broadcast_to(observed, replicated.shape[2:]).ravel().astype(float)
     kept = np.flatnonzero(np.isfinite(observed))
     kept = kept[_some(len(kept), 10 * SHOWN_ROWS)]
@@ -201,10 +210,10 @@ def _thinned(fit: Fit, count: int) -> Fit:
     return replace(fit, idata=fit.idata.isel(draw=slice(None, None, step), missing_dims="ignore"))
 
 
-def _reordered(prediction: Prediction, order: Array) -> Prediction:
+def _part(prediction: Prediction, *index: Any) -> Prediction:
     return Prediction(
-        prediction.mean[order],
-        prediction.sd[order],
-        prediction.mean_sd[order],
-        lambda levels, of_mean: prediction.quantiles(levels, of_mean)[:, order],
+        prediction.mean[index],
+        prediction.sd[index],
+        prediction.mean_sd[index],
+        lambda levels, of_mean: prediction.quantiles(levels, of_mean)[:, *index],
     )

@@ -69,7 +69,7 @@ def bands(
     axis: Any = None,
 ) -> Figure:
     """The 90% band of a new observation along one input, and within it that of the mean."""
-    alone, axis = axis is None, axis or panels(size=(8.0, 4.2))[1][0]
+    axis = axis or panels()[1][0]
     if data is not None:
         axis.plot(*data, ".", color=DATA, markersize=4, alpha=0.6, label="data")
     fill = {"color": SAMPLED, "linewidth": 0}
@@ -79,11 +79,8 @@ def bands(
         curves = np.array([*exact.interval(), *exact.interval(of="mean")])
         axis.plot(x, curves.T, "--", color=EXACT, linewidth=1)[0].set_label("exact")
     axis.set(xlabel=text(labels[0]), ylabel=text(labels[1]))
+    axis.legend(frameon=False, fontsize="small", title="90% intervals", title_fontsize="small")
     figure: Figure = axis.figure
-    if alone:
-        legend_above(figure, axis, title="90% intervals")
-    else:
-        axis.legend(frameon=False, fontsize="small", title="90% intervals", title_fontsize="small")
     return figure
 
 
