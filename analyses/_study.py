@@ -20,7 +20,7 @@ import workbench as wb
 from workbench.analyses._catalogue import Entry, read_entry
 from workbench.analyses._request import Request, add_options, read_request
 from workbench.analyses._result import PAGE, Result
-from workbench.api.plots import find_reference, plot_marginals
+from workbench.api.plots import plot_marginals
 from workbench.api.report import Account, sampling_facts, versions
 from workbench.api.story_text import story_blocks
 from workbench.report import page
@@ -117,8 +117,6 @@ class Study:
         if self._main is None:
             return []
         name, account = self._main
-        if account.exact is None and account.verdict.status == "pass":
-            account.exact = find_reference(account.fit)
         return [
             page.Heading("How do I know?"),
             page.Paragraph(f"This section is about “{name}”."),

@@ -15,7 +15,7 @@ from matplotlib import pyplot
 
 import workbench as wb
 from tests.support import as_datatree
-from workbench.api.report import write_report
+from workbench.api.report import Account, write_report
 from workbench.api.scalars import Scalars
 from workbench.cli import main
 from workbench.models import LinearRegression
@@ -225,3 +225,14 @@ def test_sorted_predictions_keep_each_row_with_its_own_observation(fit):
     lower = fit.model.exact(**fit.data).predict(fit.data["X"]).interval()[0]
     assert axis.lines[0].get_ydata() == pytest.approx(fit.data["y"][order])
     assert axis.lines[1].get_ydata() == pytest.approx(lower[order])
+
+
+def test_a_report_gives_the_verdict_that_verify_gives_with_an_automatic_reference():
+    def one_mean(y):
+        numpyro.sample("y", dist.Normal(numpyro.sample("mean", dist.Normal())), obs=y)
+
+    fit = wb.fit(one_mean, {"y": [0.3, 1.1]})
+    account = Account.verified(fit)
+    assert account.verdict.notes
+    assert str(account.verdict) == str(wb.verify(fit))
+    assert account.exact.mean["mean"] == pytest.approx(1.4 / 3, abs=1e-4)

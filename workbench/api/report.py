@@ -4,6 +4,7 @@ import os
 import platform
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import metadata
@@ -28,7 +29,7 @@ from workbench.report.page import (
     render,
     write,
 )
-from workbench.results import Verdict
+from workbench.results import NoReference, Verdict
 
 SUMMARY_ROWS = 30
 LONE_ROWS = 10
@@ -85,12 +86,24 @@ class Account:
 
     fit: Any
     verdict: Verdict
-    exact: Posterior | None = None
+    known: Posterior | None = None  # the verdict's reference, if it is at hand
 
     @classmethod
     def verified(cls, fit: Any, exact: Posterior | None = None) -> "Account":
-        exact = exact or _plots().find_reference(fit)
+        # The model's own answer is computed once. `verify` must find an automatic one for itself,
+        # or it would not say that the reference shares the story's density.
+        if exact is None and isinstance(fit, Fit) and hasattr(fit.model, "exact"):
+            with suppress(NoReference):
+                exact = fit.model.exact(**fit.data)
         return cls(fit, verify(fit, exact), exact)
+
+    @cached_property
+    def exact(self) -> Posterior | None:
+        """The verdict's reference. One that the fit itself would not be given is left out."""
+        if self.known or self.verdict.reference.startswith("none"):
+            return self.known
+        own: Posterior | None = _plots().find_reference(self.fit)
+        return own if own and self.verdict.reference.startswith(own.method) else None
 
     def judgement(self, remark: str = "") -> list[Block]:
         notes = (note for note in getattr(self.fit, "notes", ()) if note not in self.verdict.notes)
