@@ -102,7 +102,7 @@ def test_any_two_labels_give_the_same_fit_which_says_which_is_which():
         fit = wb.fit(LogisticRegression(), wb.table(labelled, y="sex", x="bill_depth_mm"))
         assert f"Classes, in order: {labels[0]}, {labels[1]}." in repr(fit)
         new = fit.predict({"bill_depth_mm": [13, None, 21]})
-        assert new.predicted[[0, 2]].tolist() == labels
+        assert new.predicted.tolist() == [labels[0], None, labels[1]]
         found.append(new.probabilities)
     np.testing.assert_array_equal(found, [found[0]] * 5)
     assert np.isnan(found[0][1]).all()

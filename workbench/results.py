@@ -92,8 +92,10 @@ class Classification:
 
     @property
     def predicted(self) -> Array:
-        """The most probable label, t*."""
-        return self.classes[self.probabilities.argmax(axis=-1)]
+        """The most probable label, t*. None for a row with a missing input."""
+        labels = self.classes[self.probabilities.argmax(axis=-1)]
+        empty = np.isnan(self.probabilities).any(axis=-1)
+        return np.where(empty, np.array(None), labels) if empty.any() else labels
 
     @property
     def error_probability(self) -> Array:
