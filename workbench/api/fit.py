@@ -17,7 +17,7 @@ from workbench.api.datatree import Groups, name_dimensions, read_draws, stored_n
 from workbench.api.predict import Predictor, new_arguments, predict
 from workbench.api.settings_text import describe_setting
 from workbench.api.summary import summarise
-from workbench.checks.lint import explain_no_start, lint
+from workbench.checks.lint import explain_no_start, lint, lint_simulation
 from workbench.checks.relabel import relabel_chains
 from workbench.data.encoding import Encoding
 from workbench.data.table import Table
@@ -224,6 +224,8 @@ def fit(
         }
     )
     idata.attrs = {"seed": seed, **sampler.settings, "seconds": time.perf_counter() - began}
+    if target_accept is not None:
+        idata.attrs["target_accept"] = target_accept
     notes = tuple(model.notes(**clean)) if hasattr(model, "notes") else ()
     result = Fit(model, clean, idata, target.sites, classes, columns, notes)
     if table is None:
@@ -238,6 +240,7 @@ def simulate(model: Any, data: Data | None = None, *, seed: int = 0) -> Values:
     """Draw every site once from the prior: the parameters, and then the observations."""
     model, clean, _ = arguments.prepare(model, data, optional=("y",))
     keys = keys_from(arguments.whole_number("seed", seed, 0), 1)
+    lint_simulation(model, clean)
     return {name: value[0] for name, value in simulate_sites(model, clean, keys).items()}
 
 
