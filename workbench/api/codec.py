@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import pkgutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from importlib import import_module
 from typing import Any
 
@@ -28,10 +28,11 @@ def numpyro_class(kind: str, name: str) -> Any:
     return found if isinstance(found, type) and issubclass(found, base) else None
 
 
-def model_class(name: str) -> Any:
+def model_class(name: str, fields: Iterable[str] = ()) -> Any:
     """The frozen dataclass or named tuple of that name under workbench.models, or None.
 
-    Files name a class but not its module, so that they outlive a move.
+    Files name a class but not its module, so that they outlive a move. Two private classes that
+    share a name are told apart by their `fields`.
     """
     found = None
     for module in _model_modules():
@@ -39,7 +40,8 @@ def model_class(name: str) -> Any:
         if isinstance(kind, type) and kind.__module__ == module.__name__ and _is_record(kind):
             if name in getattr(module, "__all__", ()):
                 return kind
-            found = found or kind
+            if found is None and set(fields) <= set(_fields(kind)):
+                found = kind
     return found
 
 
@@ -60,7 +62,9 @@ def _fields(kind: Any) -> list[str]:
 
 def is_ours(value: Any) -> bool:
     kind = type(value)
-    return kind.__module__.startswith(models.__name__) and model_class(kind.__name__) is kind
+    if not (kind.__module__.startswith(models.__name__) and _is_record(kind)):
+        return False
+    return model_class(kind.__name__, _fields(kind)) is kind
 
 
 def encode(value: Any, arrays: dict[str, Array]) -> Any:
@@ -122,7 +126,7 @@ def decode(value: Any, arrays: Mapping[str, Array]) -> Any:
         case {"values": values, "shape": shape, "dtype": dtype}:
             return np.array(values, None if "U" in dtype else dtype).reshape(shape)
         case {"class": name, "settings": settings}:
-            return _build(model_class(name), name, each(settings))
+            return _build(model_class(name, settings), name, each(settings))
         case {"distribution": name, "settings": settings}:
             return _build(numpyro_class("distribution", name), name, each(settings))
         case {"transform": name, "settings": settings}:

@@ -35,7 +35,7 @@ def table_models() -> dict[str, Model]:
     for file in Path(models.__path__[0]).glob("[a-z]*.py"):
         # Only a class's fields, above its first method, are parsed.
         heads = re.finditer(
-            r"^class (\w+)\b.*?(?=^    (?:def |@))", file.read_text("utf-8"), re.M | re.S
+            r"^class (\w+)\b.*?(?=^    (?:def |@)|^\S|\Z)", file.read_text("utf-8"), re.M | re.S
         )
         for head in (head for head in heads if head[1] in names):
             fields = (n for n in ast.walk(ast.parse(head[0])) if isinstance(n, ast.AnnAssign))
