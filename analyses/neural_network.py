@@ -78,14 +78,14 @@ def regression(study: Study, rng: np.random.Generator) -> None:
 
 
 def classification(study: Study, rng: np.random.Generator) -> None:
-    X = rng.normal(size=(120, 2))
-    flipped = rng.random(120) < 0.05
+    X = rng.normal(size=(80, 2))
+    flipped = rng.random(80) < 0.05
     y = (X[:, 1] > X[:, 0] ** 2 - 1) ^ flipped
     mostly_small = dist.MixtureSameFamily(
         dist.Categorical(np.array([0.6, 0.4])), dist.Normal(np.zeros(2), np.array([0.7, 2.0]))
     )
     network = NeuralNetwork(
-        (4, 3), output="bernoulli", epsilon=dist.Uniform(0, 0.25), prior=mostly_small
+        (3, 2), output="bernoulli", epsilon=dist.Uniform(0, 0.25), prior=mostly_small
     )
     fit = wb.fit(network, {"X": X, "y": y}, seed=study.seed)
     study.check("classifier", fit, expect="no-reference")
