@@ -26,7 +26,7 @@ from workbench.sampling.target import Target, make_target, offered
 FIRST_DRAWS = 300  # over all the chains; doubled until the ESS is enough
 MOST_DOUBLINGS = 5
 BLOCK = 320  # draws whose log likelihood one compiled call gives
-HELPS = ("shortcut", "stand_in", "propose", "complete", "starts")
+HELPS = ("shortcut", "stand_in", "propose", "complete", "starts", "whitened")
 
 _tracing = threading.Lock()  # NumPyro keeps one stack of handlers for all threads
 
@@ -98,7 +98,10 @@ class Rig:
 
         observed = list(experiment.observed)
         truth, observations = self.simulate(0)
-        self._template = make_target(conditioned, {"observations": observations})
+        self._symmetry = getattr(model, "symmetry", None)
+        self._template = replace(
+            make_target(conditioned, {"observations": observations}), symmetry=self._symmetry
+        )
         sites = self._template.sites
         self._latent = [name for name, site in sites.items() if site.kind == "latent"]
         self._log_likelihood = stage(log_likelihood, None, self._block(truth), observations)
@@ -167,8 +170,8 @@ class Rig:
         total = len(next(iter(both.values())))
         blocks = [self._block(both, start) for start in range(0, total, BLOCK)]
         likelihood = np.concatenate([self._log_likelihood(b, observations) for b in blocks])
-        if symmetry := getattr(self.experiment.model, "symmetry", None):
-            ordered = relabel_chains(symmetry, {name: v[None] for name, v in both.items()})
+        if self._symmetry:
+            ordered = relabel_chains(self._symmetry, {name: v[None] for name, v in both.items()})
             both = {name: value[0] for name, value in ordered.items()}
         flat = np.column_stack([stack(self.shapes, both), likelihood[:total]])
         if np.isnan(flat).any():
