@@ -159,7 +159,8 @@ class Misdeclared(dist.Normal):
 
 
 def outside_support(y=None):
-    numpyro.sample("y", dist.Normal(numpyro.sample("rate", Misdeclared())), obs=y)
+    """One simulation in 160 is negative."""
+    numpyro.sample("y", dist.Normal(numpyro.sample("rate", Misdeclared(2.5))), obs=y)
 
 
 @pytest.mark.parametrize(
