@@ -2,7 +2,7 @@
 
 The data is the length in days of 62 strikes in US manufacturing. One exponential has a conjugate
 posterior. Two have an exact one for a few strikes, by summing over assignments; for all 62 there
-are too many, and the diagnostics must stand alone.
+are too many, and the three parameters are integrated numerically instead.
 """
 
 import numpy as np
@@ -26,7 +26,7 @@ def run(study: Study) -> None:
     few = wb.fit(ExponentialMixture(2), {"X": days[::5]}, seed=study.seed)
     study.check("every-fifth-strike", few)
     two = wb.fit(ExponentialMixture(2), {"X": days}, seed=study.seed)
-    study.check("two-components", two, expect="no-reference")
+    study.check("two-components", two)
 
     start = {"rate": np.array([[1 / 200], [1 / 2]])}
     em = expectation_maximisation(two.model.family(), X, np.full(2, 0.5), start)
@@ -54,6 +54,7 @@ def run(study: Study) -> None:
     posterior.plot(*(1 / em.parameters["rate"]), "X", color=ESTIMATE, markersize=11, label="EM")
     posterior.set(xlabel="long component's mean (days)", ylabel="short component's mean (days)")
     posterior.set_xticks([25, 50, 100, 200], [25, 50, 100, 200])
+    posterior.set_yticks([2, 5, 10, 20, 50], [2, 5, 10, 20, 50])
     posterior.minorticks_off()
     posterior.legend(frameon=False)
     climb.semilogx(1 + np.arange(len(em.log_likelihoods)), em.log_likelihoods, color=ESTIMATE)
