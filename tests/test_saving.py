@@ -32,7 +32,8 @@ def saved(tmp_path):
 def test_a_loaded_fit_predicts_verifies_and_compares_as_before(saved):
     fit, loaded = penguins_fit(), wb.load(saved)
     assert repr(loaded) == repr(fit)
-    assert loaded.idata.attrs == fit.idata.attrs
+    assert fit.idata.attrs.items() <= loaded.idata.attrs.items()
+    assert f"jax {jax.__version__}" in loaded.idata.attrs["first_saved_with"]
     assert loaded.dropped.tolist() == [5, 273]
     assert loaded.summary().equals(fit.summary())
     before, after = (f.predict(table_path("penguins")) for f in (fit, loaded))

@@ -6,14 +6,13 @@ import time
 from dataclasses import dataclass, is_dataclass, replace
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from workbench.api import arguments, new_rows
 from workbench.api.datatree import Groups, name_dimensions, read_draws, stored_name
+from workbench.api.observations import observations, pointwise_log_likelihood, replicate
 from workbench.api.predict import Predictor, new_arguments, predict
 from workbench.api.settings_text import describe_setting
 from workbench.api.summary import summarise
@@ -23,16 +22,13 @@ from workbench.data.encoding import Encoding
 from workbench.data.table import Table
 from workbench.results import Array, Data, Values, Verdict
 from workbench.sampling.replay import (
-    as_key,
     keys_from,
     over_draws,
     simulate_sites,
-    sites_at,
-    spanning,
 )
 from workbench.sampling.sampler import Sampler
 from workbench.sampling.story import Site
-from workbench.sampling.target import make_target, offered
+from workbench.sampling.target import make_target
 from workbench.sampling.warmup import NoFiniteStart
 
 MOST_STORED = 500_000_000  # numbers in one group of a DataTree: 4 GB
@@ -112,7 +108,7 @@ class Fit:
         """Add a replicate of the observations at each draw to `idata`, for `az.plot_ppc_dist`."""
         pooled = self._pooled()
         keys = keys_from(seed, len(next(iter(pooled.values()))))
-        return self._add_group("posterior_predictive", _replicate, (keys, pooled))
+        return self._add_group("posterior_predictive", replicate, (keys, pooled))
 
     def __repr__(self) -> str:
         sizes = self.idata["posterior"].sizes
@@ -215,7 +211,7 @@ def fit(
 
     dims = name_dimensions(model, target.sites)
     groups = Groups({"X": ("row", "feature")} | dims, {"feature": columns, "class": classes})
-    observed = _observations(model, clean, target.sites, values)
+    observed = observations(model, clean, target.sites, values)
     idata = xr.DataTree(
         children={
             "posterior": xr.DataTree(groups.make(values)),
@@ -242,46 +238,6 @@ def simulate(model: Any, data: Data | None = None, *, seed: int = 0) -> Values:
     keys = keys_from(arguments.whole_number("seed", seed, 0), 1)
     lint_simulation(model, clean)
     return {name: value[0] for name, value in simulate_sites(model, clean, keys).items()}
-
-
-def pointwise_log_likelihood(given: tuple[Any, dict[str, Any], list[str]], draw: Values) -> Values:
-    """While tracing: the log density of each observation, at one draw."""
-    model, data, observed = given
-    if pointwise := offered(model, "pointwise"):
-        return {observed[0]: pointwise(draw, **data)}
-    sites = sites_at(model, data, draw, observed)
-    return {name: site["fn"].log_prob(site["value"]) for name, site in sites.items()}
-
-
-def _replicate(given: tuple[Any, dict[str, Any], list[str]], keyed: tuple[Any, Values]) -> Values:
-    model, data, observed = given
-    key, draw = as_key(keyed[0]), keyed[1]
-    if complete := offered(model, "replicate"):
-        return {observed[0]: complete(key, draw, **data)}
-    sites = sites_at(model, data, draw, observed)
-    return {
-        name: spanning(site["fn"], site["value"]).sample(own_key)
-        for (name, site), own_key in zip(
-            sites.items(), jax.random.split(key, len(sites)), strict=True
-        )
-    }
-
-
-def _observations(
-    model: Any, data: dict[str, Any], sites: dict[str, Site], values: Values
-) -> Values:
-    """Each observed site's value: one of the arguments or, failing that, computed by the story."""
-    observed = {name: site for name, site in sites.items() if site.kind == "observed"}
-    found = {name: data[site.argument] for name, site in observed.items() if site.argument}
-    if computed := [name for name in observed if name not in found]:
-
-        def read(given: Any, draw: Values) -> Any:
-            sites = sites_at(given[0], given[1], draw, computed)
-            return {n: jnp.asarray(s["value"]) for n, s in sites.items()}
-
-        one = {name: value[0, :1] for name, value in values.items()}
-        found |= {name: value[0] for name, value in over_draws(read, (model, data), one).items()}
-    return found
 
 
 def _check_storage(group: str, numbers: Any) -> None:

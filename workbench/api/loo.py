@@ -8,7 +8,8 @@ import numpy as np
 from arviz_stats.base import array_stats
 from scipy.special import logsumexp
 
-from workbench.api.fit import Fit, pointwise_log_likelihood
+from workbench.api.fit import Fit
+from workbench.api.observations import pointwise_log_likelihood
 from workbench.results import Array, Values
 from workbench.sampling.replay import in_batches
 from workbench.sampling.runtime import in_float64, in_parallel

@@ -66,7 +66,9 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Fit:
     try:
         arrays = {str(name): array.to_numpy() for name, array in stored.data_vars.items()}
         saved = {k: codec.decode(v, arrays) for k, v in json.loads(stored.attrs["fit"]).items()}
+        versions = json.loads(stored.attrs["versions"]).items()
         idata.attrs = saved["attrs"]
+        idata.attrs.setdefault("first_saved_with", ", ".join(f"{n} {v}" for n, v in versions))
         fit = Fit(
             model=saved["model"],
             idata=idata,
