@@ -163,6 +163,10 @@ def outside_support(y=None):
     numpyro.sample("y", dist.Normal(numpyro.sample("rate", Misdeclared(2.5))), obs=y)
 
 
+def overflowing(y=None):
+    numpyro.sample("y", dist.LogNormal(numpyro.sample("level", dist.Normal(0.0, 300.0))), obs=y)
+
+
 @pytest.mark.parametrize(
     ("model", "data", "options", "message"),
     [
@@ -172,7 +176,8 @@ def outside_support(y=None):
         (regression, {"X": X}, {"simulations": 5}, "simulations must be"),
         (flat_prior, {}, {}, "'level' cannot be simulated"),
         (penalised, {"X": X}, {}, "'penalty' is a factor"),
-        (outside_support, {}, {}, "outside the declared support at site 'rate'"),
+        (outside_support, {}, {}, "'rate' simulates .* outside the support"),
+        (overflowing, {}, {}, "drew NaN, infinity .* at site 'y'"),
         (lambda: numpyro.sample("a", dist.Normal()), {}, {}, "observes nothing"),
     ],
 )
