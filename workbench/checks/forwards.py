@@ -11,7 +11,7 @@ from numpyro import handlers
 from numpyro.distributions import Unit
 from numpyro.primitives import Messenger
 
-from workbench.sampling.replay import _Unobserved, as_key
+from workbench.sampling.replay import Unobserved, as_key
 from workbench.sampling.story import Site, Story, describe
 
 
@@ -49,7 +49,7 @@ def simulate_once(given: tuple[Story, dict[str, Any]], key: Any) -> tuple[Any, A
     story, data = given
     guard = _Guard()
     try:
-        with handlers.trace() as sites, handlers.seed(rng_seed=as_key(key)), guard, _Unobserved():
+        with handlers.trace() as sites, handlers.seed(rng_seed=as_key(key)), guard, Unobserved():
             story(**data)
     except NotImplementedError:
         raise ValueError(

@@ -111,7 +111,7 @@ def simulate_sites(story: Story, data: Mapping[str, Any], keys: Any) -> dict[str
     """Draw every site from the prior, observed ones included, once for each of `keys`."""
 
     def run(given: tuple[Story, dict[str, Any]], key: Any) -> dict[str, Any]:
-        with handlers.trace() as sites, handlers.seed(rng_seed=as_key(key)), _Unobserved():
+        with handlers.trace() as sites, handlers.seed(rng_seed=as_key(key)), Unobserved():
             given[0](**given[1])
         kept = (s for s in sites.values() if s["type"] in ("sample", "deterministic"))
         return {s["name"]: s["value"] for s in kept if not isinstance(s.get("fn"), Unit)}
@@ -119,7 +119,7 @@ def simulate_sites(story: Story, data: Mapping[str, Any], keys: Any) -> dict[str
     return dict(over_draws(run, (story, dict(data)), keys))
 
 
-class _Unobserved(Messenger):
+class Unobserved(Messenger):
     """Draw each observed site afresh, in the shape of its data."""
 
     def process_message(self, msg: dict[str, Any]) -> None:
