@@ -10,6 +10,7 @@ import numpyro
 import numpyro.distributions as dist
 
 from workbench.exact.gp import gp_posterior
+from workbench.exact.kernels import variances
 from workbench.exact.posterior import Posterior
 from workbench.models import _kernel_tree as tree
 from workbench.models._defaults import Scale, default_noise_sd
@@ -110,6 +111,18 @@ class GaussianProcess:
                 "Leave latent on, or use model.exact(X, y)."
             )
         return Diagonalised(self.mean, self.noise_sd, self.latent), Diagonalised.data(self, X, y)
+
+    def notes(self, X: Array, y: Array) -> list[str]:
+        if not all(type(f).__module__ == Kernel.__module__ for f in tree.factors(self.kernel)):
+            return []  # a user's own kernel has no NumPy form
+        typical = {s: for_exact(v).typical if _is_prior(v) else v for s, v in self.settings.items()}
+        floor = np.sqrt(NOISE_FLOOR * variances(tree.for_exact(self.kernel), typical, X).mean())
+        if typical["noise_sd"] > 3 * floor:
+            return []
+        return [
+            f"The noise sd is kept above {floor:.3g}, which is {NOISE_FLOOR**0.5:g} of the prior "
+            "sd; with less, float64 cannot factor the covariance. Centre X or lower the amplitude."
+        ]
 
     def clean_predictive(self, draw: Values, new_X: Any, X: Any, y: Any) -> tuple[Any, Any, Any]:
         """The mean and variance of f at new rows, and the noise variance, given the settings."""

@@ -212,6 +212,12 @@ def test_close_and_repeated_inputs_give_finite_draws():
     np.testing.assert_allclose(f[..., ::2], f[..., 1::2], atol=1e-4)
 
 
+def test_a_noise_below_the_floor_is_reported(default_fit):
+    assert not default_fit.notes
+    model, data, _ = GaussianProcess(Linear(1.0), 0.01).prepare(DATA["X"] + 2000, DATA["y"])
+    assert "kept above 0.02" in model.notes(**data)[0]
+
+
 def test_sites_are_named_by_position_or_by_name():
     kernel = Matern32(name="trend") + Periodic(period=1.0) * SquaredExponential()
     model = GaussianProcess(kernel).prepare(**DATA).model
