@@ -82,6 +82,10 @@ class Study:
         """
         account = Account(fit, verdict) if verdict else Account.verified(fit)
         verdict, expected = account.verdict, (expect,) if isinstance(expect, str) else expect
+        if self.announce:
+            surprise = "" if verdict.status in expected else "un"
+            remark = "" if verdict.status == "pass" and not surprise else f" ({surprise}expected)"
+            self.announce(f"{name}: {verdict.status.upper()}{remark}")
         print(f"\n== {name} ==")
         if fit is not None:
             _print_table(*account.summary_frame)
@@ -95,10 +99,6 @@ class Study:
         print(f"\n{verdict}")
         self.blocks += _check_blocks(name, account, expected, f"check-{len(self.outcomes)}")
         self._score(name, verdict.status, expected)
-        if self.announce:
-            surprise = "" if verdict.status in expected else "un"
-            remark = "" if verdict.status == "pass" and not surprise else f" ({surprise}expected)"
-            self.announce(f"{name}: {verdict.status.upper()}{remark}")
         return verdict
 
     def marginals(self, name: str, fit: wb.Fit, exact: wb.Posterior | None = None) -> None:
@@ -156,15 +156,15 @@ def conduct(
     print(f"# {entry.title}")
     try:
         (run or _load(entry))(study)
+        study.blocks += study.main_diagnostics()
     except Exception as raised:
         if request.file and not study.outcomes and isinstance(raised, ValueError | OSError):
             raise
         traceback.print_exc()
         error = f"{type(raised).__name__}: {raised}"
-    diagnostics = study.main_diagnostics()
     picture = next(iter(study.pictures), "")
     result = Result(study.outcomes, time.perf_counter() - began, picture, error)
-    _write_page(entry, study, diagnostics, result)
+    _write_page(entry, study, result)
     result.save(study.out)
     print(f"\n{result.sentence} The page is {study.out / PAGE}")
     return result
@@ -216,13 +216,12 @@ def _check_blocks(
     return [*blocks, page.Folded(title, details)] if details else blocks
 
 
-def _write_page(entry: Entry, study: Study, diagnostics: list[page.Block], result: Result) -> None:
+def _write_page(entry: Entry, study: Study, result: Result) -> None:
     data = ["--data", study.file.name] if study.file else []
     command = shlex.join(["workbench", "run", entry.name, "--seed", str(study.seed), *data])
     blocks = [
         page.Heading("What did it find?"),
         *study.blocks,
-        *diagnostics,
         page.Heading("To repeat it"),
         page.Facts({"command": command, "time": f"{result.seconds:.1f} s"} | versions()),
         page.Folded(entry.script.name, [page.Code(entry.script.read_text("utf-8"))]),
