@@ -13,6 +13,7 @@ from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -107,7 +108,7 @@ class Study:
             exact = exact or self._main[1].exact
         self.figure(name, plot_marginals(fit, exact), "Draws over the exact posterior density.")
 
-    def claim(self, words: str, holds: bool) -> None:
+    def claim(self, words: str, holds: bool | np.bool_) -> None:
         """State a finding. The analysis fails if it does not hold."""
         print(f"\n{words}" if holds else f"\nEXPECTED, BUT NOT FOUND: {words}")
         self.blocks.append(page.Finding(words, bool(holds)))
