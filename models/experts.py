@@ -18,6 +18,7 @@ from workbench.models._defaults import WEAK, Centred, Intercept, Scale
 from workbench.models._inputs import inputs, targets
 from workbench.models._reduced import reduce_data, refuse_exact_fit
 from workbench.models._settings import Setting, check_setting, for_exact, setting
+from workbench.models._text import describe_setting
 from workbench.results import Array, NoReference, Prepared, Symmetry, Values
 
 __all__ = ["MixtureOfExperts"]
@@ -52,6 +53,7 @@ class MixtureOfExperts:
         r"w_j \sim \mathcal{N}(0, a I)",
         r"y_i \mid w \sim \sum_j \pi_j(x_i) \, \mathcal{N}(b_j + w_j^\top x_i, \sigma^2)",
     )
+    __repr__ = describe_setting
 
     def __post_init__(self) -> None:
         mixing.check_weights(self)

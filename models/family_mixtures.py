@@ -17,6 +17,7 @@ from workbench.exact import conjugate, families
 from workbench.models import _family_mixture as mixture
 from workbench.models import _mixing as mixing
 from workbench.models._settings import Setting
+from workbench.models._text import describe_setting
 from workbench.results import Array
 
 __all__ = ["BernoulliMixture", "ExponentialMixture", "PoissonMixture"]
@@ -48,6 +49,7 @@ class ExponentialMixture:
     shortcut, predictive, prediction = mixture.shortcut, mixture.predictive, mixture.prediction
     symmetry, settings = property(mixture.symmetry), property(lambda self: {"rate": self.rate})
     component = _WaitingTime
+    __repr__ = describe_setting
 
     def __post_init__(self) -> None:
         mixing.check_learnable_weights(self)
@@ -94,6 +96,7 @@ class PoissonMixture:
     shortcut, predictive, prediction = mixture.shortcut, mixture.predictive, mixture.prediction
     symmetry, settings = property(mixture.symmetry), property(lambda self: {"rate": self.rate})
     component, parameters = dist.Poisson, mixture.sample_parameters
+    __repr__ = describe_setting
 
     def __post_init__(self) -> None:
         mixing.check_learnable_weights(self)
@@ -133,6 +136,7 @@ class BernoulliMixture:
     symmetry = property(mixture.symmetry)
     settings = property(lambda self: {"probability": self.probability})
     parameters = mixture.sample_parameters
+    __repr__ = describe_setting
 
     def __post_init__(self) -> None:
         mixing.check_learnable_weights(self)

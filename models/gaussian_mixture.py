@@ -14,6 +14,7 @@ from workbench.models import _mixing as mixing
 from workbench.models._clusters import spread_within
 from workbench.models._defaults import WEAK, Scale
 from workbench.models._settings import Setting, check_setting
+from workbench.models._text import describe_setting
 from workbench.results import Array, NoReference
 
 __all__ = ["GaussianMixture", "NormalInverseGamma"]
@@ -32,6 +33,7 @@ class NormalInverseGamma:
     strength: float | Array
     shape: float | Array
     scale: float | Array
+    __repr__ = describe_setting
 
     def __post_init__(self) -> None:
         for name in (entry.name for entry in fields(self)):
@@ -62,6 +64,7 @@ class GaussianMixture:
     __call__, prepare, exact = mixture.tell, mixture.prepare, mixture.exact
     shortcut, predictive, prediction = mixture.shortcut, mixture.predictive, mixture.prediction
     symmetry = property(mixture.symmetry)
+    __repr__ = describe_setting
 
     def __post_init__(self) -> None:
         mixing.check_learnable_weights(self)

@@ -18,6 +18,7 @@ from workbench.models._gp_algebra import JITTER, NOISE_FLOOR, Process, cholesky
 from workbench.models._gp_shortcuts import Diagonalised, Marginal, Tabulated
 from workbench.models._inputs import inputs, targets
 from workbench.models._settings import Setting, check_setting, for_exact, setting
+from workbench.models._text import describe_setting
 from workbench.models.kernels import Kernel, SquaredExponential, check_kernel, log_normal
 from workbench.results import Array, Prepared, Values
 
@@ -48,6 +49,7 @@ class GaussianProcess:
         r"y_i \mid f \sim \mathcal{N}(f_i, \sigma^2)",
         r"y \sim \mathcal{N}(m, C + \sigma^2 I)",
     )
+    __repr__ = describe_setting
 
     def __post_init__(self) -> None:
         if self.kernel is None:

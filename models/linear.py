@@ -16,6 +16,7 @@ from workbench.models._defaults import Intercept, Scale
 from workbench.models._inputs import inputs, targets
 from workbench.models._reduced import ReducedRegression, reduce_data, refuse_exact_fit
 from workbench.models._settings import Setting, check_covariance, check_setting, for_exact, setting
+from workbench.models._text import describe_setting
 from workbench.results import Array, Prepared
 
 __all__ = ["LinearRegression"]
@@ -45,6 +46,7 @@ class LinearRegression:
         r"w \sim \mathcal{N}(0, C)",
         r"y_i \mid w \sim \mathcal{N}(b + w^\top x_i, \sigma^2)",
     )
+    __repr__ = describe_setting
 
     def __post_init__(self) -> None:
         check_linear_settings(self)

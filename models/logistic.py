@@ -17,6 +17,7 @@ from workbench.models._inputs import inputs, labels
 from workbench.models._logistic_sampling import SampledLogistic, signed_columns
 from workbench.models._separation import is_separable
 from workbench.models._settings import Setting, check_setting, for_exact, setting
+from workbench.models._text import describe_setting
 from workbench.models.linear import MOST_WEIGHTS
 from workbench.results import Array, Prepared
 
@@ -41,6 +42,7 @@ class LogisticRegression:
     epsilon: Setting = 0.0
     intercept: Intercept = True
     classes: int | None = None
+    __repr__ = describe_setting
 
     def __post_init__(self) -> None:
         learnt = isinstance(self.prior_sd, dist.Distribution)

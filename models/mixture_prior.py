@@ -20,6 +20,7 @@ from workbench.models._inputs import inputs, targets
 from workbench.models._pairs import partner_table, redraw_pairs
 from workbench.models._reduced import observe, reduce_data, refuse_exact_fit, sample_level
 from workbench.models._settings import Setting, check_setting, for_exact, setting
+from workbench.models._text import describe_setting
 from workbench.results import Array, NoReference, Prepared, Symmetry, Values
 
 __all__ = ["MixturePriorRegression"]
@@ -54,6 +55,7 @@ class MixturePriorRegression:
         r"w_i \sim \sum_j \pi_j \, \mathcal{N}(\mu_j, \sigma_j^2)",
         r"y_n \mid w \sim \mathcal{N}(b + w^\top x_n, \sigma^2)",
     )
+    __repr__ = describe_setting
 
     def __post_init__(self) -> None:
         mixing.check_by_component(self, "means", ndim=1)

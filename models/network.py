@@ -17,6 +17,7 @@ from workbench.models import _layers as layers
 from workbench.models._defaults import Scale
 from workbench.models._inputs import inputs, numbers, targets
 from workbench.models._settings import Setting, check_setting, for_exact, needs_data, setting
+from workbench.models._text import describe_setting
 from workbench.models.logistic import flipped_categorical
 from workbench.results import Array, NoReference, Prepared
 
@@ -71,6 +72,7 @@ class NeuralNetwork:
         r"W_l, b_l, W, b \sim p(w) \text{, independently}",
         r"y_i \mid a_i \sim \mathcal{N}(a_i, \sigma^2) \text{, or } \mathrm{softmax}(a_i)",
     )
+    __repr__ = describe_setting
 
     def __post_init__(self) -> None:
         layers.check_choice(self, "activation", ("tanh", "sigmoid"))

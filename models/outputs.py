@@ -26,6 +26,7 @@ from workbench.models._settings import (
     for_exact,
     needs_data,
 )
+from workbench.models._text import describe_setting
 from workbench.models.linear import MOST_WEIGHTS
 from workbench.results import Array, Prepared, Values
 
@@ -63,6 +64,7 @@ class MultiOutputRegression:
         r"w_j \mid \Sigma \sim \mathcal{N}(0, s_j^2 \Sigma)",
         r"y_i \mid W, \Sigma \sim \mathcal{N}(b + W^\top x_i, \Sigma)",
     )
+    __repr__ = describe_setting
 
     def __post_init__(self) -> None:
         if self.noise_sd is not None and self.noise_cov is not None:

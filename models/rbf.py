@@ -17,6 +17,7 @@ from workbench.models._defaults import Centred, Intercept, Scale
 from workbench.models._inputs import inputs, targets
 from workbench.models._learnt_bases import CollapsedBases, bumps, gaussian_level
 from workbench.models._settings import Setting, check_setting, for_exact, needs_data, setting
+from workbench.models._text import describe_setting
 from workbench.results import Array, Prepared, Symmetry
 
 __all__ = ["RBFRegression"]
@@ -49,6 +50,7 @@ class RBFRegression:
         r"w \sim \mathcal{N}(0, C)",
         r"y_i \mid w \sim \mathcal{N}(b + w^\top \phi(x_i), \sigma^2)",
     )
+    __repr__ = describe_setting
 
     def __post_init__(self) -> None:
         linear.check_linear_settings(self)

@@ -13,6 +13,7 @@ import numpyro.distributions as dist
 from workbench.models import _layers as layers
 from workbench.models._inputs import inputs
 from workbench.models._settings import Setting, check_setting, needs_data, setting
+from workbench.models._text import describe_setting
 from workbench.results import Array, Prepared
 
 __all__ = ["SentenceClassifier"]
@@ -49,6 +50,7 @@ class SentenceClassifier:
         r"a_j \propto \exp(v^\top \tanh(W x_j))",
         r"P(y = k \mid h) = \mathrm{softmax}(w^\top h + c)_k",
     )
+    __repr__ = describe_setting
 
     def __post_init__(self) -> None:
         layers.check_choice(self, "encoder", ("recurrent", "bidirectional", "attention"))

@@ -14,6 +14,7 @@ from workbench.models._defaults import Scale
 from workbench.models._inputs import inputs, labels
 from workbench.models._settings import Setting, check_setting, for_exact, needs_data, setting
 from workbench.models._sign_sampling import sampled_form
+from workbench.models._text import describe_setting
 from workbench.results import Array, Prepared
 
 __all__ = ["SignClassifier"]
@@ -56,6 +57,7 @@ class SignClassifier:
         r"v \sim \mathcal{N}(0, I), \quad w = v / \Vert v \Vert",
         r"p(t_i \mid w) = \frac{1}{2} [1 + t_i (1 - 2\epsilon) \, \mathrm{sgn}(w^\top x_i)]",
     )
+    __repr__ = describe_setting
 
     def __post_init__(self) -> None:
         if self.epsilon is None:

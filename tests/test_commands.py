@@ -13,10 +13,10 @@ import pytest
 from tests.penguins import PENGUINS, penguins_fit
 from tests.test_architecture import run_python
 from workbench import models
-from workbench.api.settings_text import describe_setting
 from workbench.cli import main, output
 from workbench.cli.models import CLASSES, table_models
 from workbench.cli.settings import parse_setting
+from workbench.models._text import describe_setting
 from workbench.results import Classification
 
 FIT = "fit linear penguins.csv --y body_mass_g --x flipper_length_mm --x species"

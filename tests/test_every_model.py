@@ -22,7 +22,7 @@ def test_a_saved_fit_loads_as_it_was(kind, tmp_path):
     fit.save(tmp_path / "fit.nc")
     loaded = wb.load(tmp_path / "fit.nc")
     assert (repr(loaded), loaded.sites) == (repr(fit), fit.sites)
-    assert " at 0x" not in repr(fit)
+    assert " at 0x" not in repr(fit) + repr(fit.model)
     np.testing.assert_equal(loaded.draws, fit.draws)
     before, after = (vars(each.predict({"X": fit.data["X"][:5]})) for each in (fit, loaded))
     for name in (name for name in before if not callable(before[name])):

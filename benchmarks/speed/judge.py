@@ -18,19 +18,22 @@ DISAGREEING_RHAT = 1.05
 
 
 def make_judge(case: Case) -> Callable[[dict[str, Any]], dict[str, Any]]:
-    """The reference is the exact posterior or, where there is none, a run ten times as long.
+    """The reference is draws from an enumerated posterior, or else a long run of ours, which must
+    itself pass its verdict where the model has an exact form.
 
     A few divergences or a low ESS do not disqualify a run; a failed comparison or chains that
     disagree do.
     """
     own = built_in(case)
     model, data = own or (getattr(stories, case.family), case.data)
-    try:
-        if case.family == "gaussians" or not hasattr(model, "exact"):
-            raise wb.NoReference
+    if case.family in ("sign", "mixture_prior"):
         draws = {name: v[None] for name, v in model.exact(**data).draws(REFERENCE_DRAWS).items()}
-    except wb.NoReference:
-        draws = wb.fit(model, data, seed=10**6, draws=REFERENCE_DRAWS // 4).draws
+    else:
+        length = 1000 if case.family == "network" else REFERENCE_DRAWS // 4
+        fit = wb.fit(model, data, seed=10**6, draws=length)
+        if case.family in ("regression", "gp"):
+            wb.verify(fit).raise_unless_passed()
+        draws = fit.draws
     draws = _counted(case, in_common_form(case, draws) if own else draws)
     shapes = {name: values.shape[2:] for name, values in draws.items()}
     series = stack(shapes, draws)

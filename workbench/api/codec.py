@@ -11,7 +11,7 @@ import numpy as np
 from numpyro import distributions as dist
 
 from workbench import models
-from workbench.api.settings_text import constructor_arguments
+from workbench.models._text import constructor_arguments
 from workbench.results import Array
 from workbench.sampling.runtime import in_float64
 

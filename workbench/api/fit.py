@@ -14,12 +14,12 @@ from workbench.api import arguments, new_rows
 from workbench.api.datatree import Groups, name_dimensions, read_draws, stored_name
 from workbench.api.observations import observations, pointwise_log_likelihood, replicate
 from workbench.api.predict import Predictor, new_arguments, predict
-from workbench.api.settings_text import describe_setting
 from workbench.api.summary import summarise
 from workbench.checks.lint import explain_no_start, lint, lint_simulation
 from workbench.checks.relabel import relabel_chains
 from workbench.data.encoding import Encoding
 from workbench.data.table import Table
+from workbench.models._text import describe_setting
 from workbench.results import Array, Data, Values, Verdict
 from workbench.sampling.replay import (
     keys_from,

@@ -10,7 +10,7 @@ import numpyro.distributions as dist
 from numpyro import handlers
 
 from workbench.api.fit import Fit
-from workbench.api.settings_text import describe_setting
+from workbench.models._text import describe_setting
 from workbench.report.page import Block, Code, Equations, Facts, Folded, Paragraph
 from workbench.sampling.runtime import in_float64
 

@@ -47,7 +47,7 @@ def verdict_record(verdict: Verdict) -> dict[str, Any]:
 
 
 def show_fit(fit: Any, verdict: Verdict, path: Path, as_json: bool) -> None:
-    from workbench.api.settings_text import describe_setting
+    from workbench.models._text import describe_setting
 
     summary = fit.summary()
     if not as_json:

@@ -161,18 +161,31 @@ def _is_white(chains: Chains, records: Records) -> bool:
 
 def _adapt_metric(chains: Chains, records: Records) -> None:
     """Rescale by the draws' covariance, its correlations shrunk by the share that is noise."""
-    spread = _spread(chains, records)
+    spread, frame = _spread(chains, records), chains.metric.scale
     count, size = spread.shape
-    sds = np.maximum(np.sqrt(np.mean(spread**2, axis=0)), 1e-3)
-    scale = chains.metric.scale * sds
-    if scale.ndim == 2 and size > 1:
-        correlation = (spread / sds).T @ (spread / sds) / count
-        np.fill_diagonal(correlation, 0)
-        noise = 3 * size * (size - 1) / count
-        kept = np.clip(1 - noise / (np.sum(correlation**2) + noise / 100), 0, 1 - 5 / count)
-        scale = scale @ np.linalg.cholesky(np.eye(size) + kept * correlation)
+    sds = _sds(spread)
+    scale = frame * sds
+    if frame.ndim == 2 and size > 1:
+        # Shrinking keeps the frame's own correlations, so drop one that makes them worse.
+        widths = np.linalg.norm(frame, axis=1)
+        unmixed = spread @ frame.T / widths
+        if np.sum(_correlations(unmixed) ** 2) < np.sum(_correlations(spread) ** 2):
+            spread, scale = unmixed, np.diag(widths * _sds(unmixed))
+        correlations, noise = _correlations(spread), 3 * size * (size - 1) / count
+        kept = np.clip(1 - noise / (np.sum(correlations**2) + noise / 100), 0, 1 - 5 / count)
+        scale = scale @ np.linalg.cholesky(np.eye(size) + kept * correlations)
     chains.set_geometry(Metric(chains.points.mean(axis=0), scale), chains.modes)
     chains.step_size = min(chains.step_size / sds.min(), size**-0.25)
+
+
+def _sds(spread: Any) -> Any:
+    return np.maximum(np.sqrt(np.mean(spread**2, axis=0)), 1e-3)
+
+
+def _correlations(spread: Any) -> Any:
+    """The correlation matrix without its diagonal."""
+    scores = spread / _sds(spread)
+    return scores.T @ scores / len(spread) * (1 - np.eye(spread.shape[1]))
 
 
 def _thinning(chains: Chains, records: Records) -> int:
