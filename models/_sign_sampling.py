@@ -31,7 +31,7 @@ def sampled_form(model: Any, design: Array, y: Array) -> tuple["SampledSign", di
     total, size = rows.sum(axis=0), design.shape[1]
     learnt = isinstance(model.epsilon, dist.Distribution)
     least, most = support_bounds(model.epsilon) if learnt else [model.epsilon] * 2
-    guide = approach(rows, total if total.any() else np.ones(size), least, most)
+    guide = approach(rows, total if total.any() else np.ones(size), float(least), float(most))
     if not most:
         guide = into_feasible_cone(rows, guide)
     ramps = RAMP / size * np.linalg.norm(rows @ guide.scale, axis=1)

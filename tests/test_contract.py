@@ -77,6 +77,19 @@ def test_a_row_is_predicted_the_same_alone_or_among_others(example, fit):
     np.testing.assert_allclose(getattr(alone, name), getattr(together, name)[2:3], atol=1e-9)
 
 
+def test_exact_and_sampled_predictions_agree_on_the_uncertainty_of_the_mean(example, fit):
+    rows = np.asarray(example[1]["X"])[:4]
+    sampled = fit.predict({"X": rows})
+    try:
+        exact = fit.model.exact(**fit.data)
+    except (AttributeError, wb.NoReference):
+        pytest.skip("There is no exact form.")
+    if not isinstance(sampled, wb.Prediction):
+        pytest.skip("It does not predict a number.")
+    resolved = wb.verify(fit).resolution.variance_percent / 100
+    np.testing.assert_allclose(sampled.mean_sd**2, exact.predict(rows).mean_sd ** 2, rtol=resolved)
+
+
 def test_adds_log_likelihood_and_replicates(fit):
     (name,) = fit.observed
     fit.add_log_likelihood()

@@ -160,19 +160,32 @@ def sum_over_assignments(
         mixed = logsumexp(masses + np.sum(heights - scores**2 / 2, axis=1)) - logsumexp(masses)
         return float(mixed) + nodes.log_density(values)
 
-    def predict(new: Any) -> Prediction:
-        design = lines.design(rows(new))
-        each_line = np.kron(np.eye(len(gate)), design)
-        means, variances = np.empty((2, len(weights), len(each_line)))
-        for block in blocks(len(weights), size * (size + len(each_line))):
+    def mix(lines_at_rows: Array, shares: Array) -> Prediction:
+        """Each of `lines_at_rows`, as (lines, rows, coefficients), is followed with its share."""
+        flat = lines_at_rows.reshape(-1, size)
+        means, variances = np.empty((2, len(weights), len(flat)))
+        for block in blocks(len(weights), size * (size + len(flat))):
             mean, factor = gaussians(block)
-            means[block] = mean @ each_line.T + lines.origin
-            variances[block] = np.sum((each_line @ factor) ** 2, axis=-1)
+            means[block] = mean @ flat.T + lines.origin
+            variances[block] = np.sum((flat @ factor) ** 2, axis=-1)
         return mixed_prediction(
-            np.outer(weights, gate).ravel(),
-            means.reshape(-1, len(design)),
-            variances.reshape(-1, len(design)),
-            np.repeat(noises[node] ** 2, len(gate))[:, None],
+            np.outer(weights, shares).ravel(),
+            means.reshape(-1, lines_at_rows.shape[1]),
+            variances.reshape(-1, lines_at_rows.shape[1]),
+            np.repeat(noises[node] ** 2, len(shares))[:, None],
+        )
+
+    def predict(new: Any) -> Prediction:
+        each_line = np.kron(np.eye(len(gate)), lines.design(rows(new))).reshape(len(gate), -1, size)
+        observation = mix(each_line, gate)
+        if len(gate) == 1:
+            return observation
+        # Which line a new row takes is noise: its mean follows the gate's average of the lines.
+        mean = mix(np.tensordot(gate, each_line, 1)[None], np.ones(1))
+        return replace(
+            observation,
+            mean_sd=mean.mean_sd,
+            quantiles=lambda at, of_mean: (mean if of_mean else observation).quantiles(at, of_mean),
         )
 
     parts = replace(nodes, nodes=nodes.nodes[node], weights=weights)
