@@ -18,6 +18,7 @@ from benchmarks.speed.worker import SAMPLERS
 OURS = ("built-in", "function")
 COMPILES_ON_FIRST_RUN = (*OURS, "NumPyro")
 COMPILE_LIMIT = 600.0
+SETTLE = 0.15  # seconds, for the last process's BLAS threads to stop spinning
 HOPELESS = 4  # a peer this many times behind the best peer's first run gets no more seeds
 
 
@@ -37,6 +38,7 @@ def race(name: str, rows: int, workers: dict[str, Worker], options: Any) -> dict
                 if sampler in COMPILES_ON_FIRST_RUN and "stopped" not in answer:
                     answer = worker.ask(options.limit + 10, seed=options.seeds, out=out)
             if "stopped" not in answer:
+                time.sleep(SETTLE)
                 answer = worker.ask(options.limit, seed=seed, out=out)
             runs[sampler].append(
                 answer if "stopped" in answer else answer | judge(dict(np.load(out)))
