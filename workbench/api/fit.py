@@ -26,6 +26,7 @@ from workbench.sampling.replay import (
     over_draws,
     simulate_sites,
 )
+from workbench.sampling.runtime import cores_shared_by
 from workbench.sampling.sampler import Sampler
 from workbench.sampling.story import Site
 from workbench.sampling.target import make_target
@@ -196,15 +197,18 @@ def fit(
     table = data if isinstance(data, Table) else None
     columns = table.columns if table else arguments.column_names((data or {}).get("X"))
 
-    target = make_target(model, clean)
-    _check_storage("posterior", chains * draws * sum(np.prod(s) for _, s in target.program.outputs))
-    lint(model, clean, target)
-    shown = sys.stderr is not None and sys.stderr.isatty() if progress is None else progress
-    try:
-        sampler = Sampler(target, seed, chains, target_accept, shown)
-    except NoFiniteStart:
-        raise explain_no_start(model, clean) from None
-    sampled = sampler.draw(draws)
+    with cores_shared_by(chains):
+        target = make_target(model, clean)
+        _check_storage(
+            "posterior", chains * draws * sum(np.prod(s) for _, s in target.program.outputs)
+        )
+        lint(model, clean, target)
+        shown = sys.stderr is not None and sys.stderr.isatty() if progress is None else progress
+        try:
+            sampler = Sampler(target, seed, chains, target_accept, shown)
+        except NoFiniteStart:
+            raise explain_no_start(model, clean) from None
+        sampled = sampler.draw(draws)
     values = sampled.values
     if symmetry := getattr(model, "symmetry", None):
         values = relabel_chains(symmetry, values)

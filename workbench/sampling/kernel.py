@@ -83,7 +83,7 @@ def advance(
     program: Program, operands: Operands, geometry: Geometry, packed_orders: Any, chain: Chain
 ) -> tuple[Chain, Any, Any]:
     """Return the chain, a buffer of records, and how many of them were written."""
-    orders = Orders(*packed_orders)
+    orders, operands = Orders(*packed_orders), program.precompute(operands)
     student, adapting = orders.student > 0, orders.target_accept > 0
     corrects = student | (program.stand_in is not None)
     width = record_width(program)

@@ -3,15 +3,18 @@
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import jax
+from threadpoolctl import ThreadpoolController
 
 SMALL_ARRAY = 8192
 THREAD_NAME = "workbench-worker"
+_BLAS_LIMITED = threading.Lock()
 
 
 def in_float64[**P, R](function: Callable[P, R]) -> Callable[P, R]:
@@ -25,10 +28,35 @@ def in_float64[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     return wrapped
 
 
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return ThreadPoolExecutor(cores, thread_name_prefix=THREAD_NAME)
+    return ThreadPoolExecutor(_cores(), thread_name_prefix=THREAD_NAME)
+
+
+@functools.cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  JAX uses SciPy's BLAS, which must be loaded to be found
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def cores_shared_by(chains: int) -> Iterator[None]:
+    """Hold BLAS to one chain's share of the cores. Its idle threads spin, which starves chains."""
+    # The limit is process-wide, so of fits that overlap only the first sets and restores it.
+    if not _BLAS_LIMITED.acquire(blocking=False):
+        yield
+        return
+    try:
+        present = min((library["num_threads"] for library in _blas().info()), default=1)
+        with _blas().limit(limits=max(1, min(present, _cores() // chains))):
+            yield
+    finally:
+        _BLAS_LIMITED.release()
 
 
 def in_parallel[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:

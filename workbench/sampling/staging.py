@@ -14,7 +14,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import Jaxpr, Literal, jaxprs_in_params
+from jax.extend.core import DropVar, Jaxpr, Literal, jaxprs_in_params
 
 from workbench.sampling.runtime import in_float64
 
@@ -73,6 +73,15 @@ class _ByType:
         return type(self.instance) is type(other.instance)
 
 
+class _Precomputed(list[Any]):
+    """Operands, followed by all that follows from them alone."""
+
+
+def _evaluate(jaxpr: Jaxpr, values: Sequence[Any]) -> list[Any]:
+    count = len(jaxpr.constvars)
+    return list(jax.core.eval_jaxpr(jaxpr, values[:count], *values[count:]))
+
+
 @dataclass(frozen=True)
 class Traced:
     """A traced function of (operands, *inputs). Two are equal if they compute the same thing."""
@@ -90,11 +99,43 @@ class Traced:
         return hash(self.fingerprint)
 
     def __call__(self, operands: Sequence[Any], *inputs: Any) -> Any:
-        count = len(self.jaxpr.constvars)
-        flat = jax.core.eval_jaxpr(
-            self.jaxpr, operands[:count], *operands[count:], *jax.tree.leaves(inputs)
+        jaxpr = self._halves[1] if isinstance(operands, _Precomputed) else self.jaxpr
+        return self.outputs.unflatten(_evaluate(jaxpr, [*operands, *jax.tree.leaves(inputs)]))
+
+    def precompute(self, operands: Sequence[Any]) -> list[Any]:
+        """Do the work that needs no inputs, before a loop. Pass the result as the operands.
+
+        XLA would leave it inside the loop's branches, and one library call there, such as a
+        prior's log gamma, stops it from compiling the loop as a whole.
+        """
+        return _Precomputed([*operands, *_evaluate(self._halves[0], operands)])
+
+    @functools.cached_property
+    def _varying(self) -> set[Any]:
+        """The variables that depend on the inputs."""
+        varying = set(self.jaxpr.invars[self.operand_count - len(self.jaxpr.constvars) :])
+        for equation in self.jaxpr.eqns:
+            read = (v for v in equation.invars if not isinstance(v, Literal))
+            if equation.effects or not varying.isdisjoint(read):
+                varying.update(equation.outvars)
+        return varying
+
+    @functools.cached_property
+    def _halves(self) -> tuple[Jaxpr, Jaxpr]:
+        jaxpr = self.jaxpr
+        operands = [*jaxpr.constvars, *jaxpr.invars][: self.operand_count]
+        fixed = [e for e in jaxpr.eqns if not e.effects and self._varying.isdisjoint(e.outvars)]
+        # A broadcast is free where it is used, and dear to store.
+        stored = [e for e in fixed if e.primitive.name not in ("broadcast_in_dim", "iota")]
+        results = [v for e in stored for v in e.outvars if not isinstance(v, DropVar)]
+        skipped = set(map(id, stored))
+        inputs = jaxpr.invars[self.operand_count - len(jaxpr.constvars) :]
+        rest = [e for e in jaxpr.eqns if id(e) not in skipped]
+        info = jaxpr.debug_info.with_unknown_names()
+        return (
+            Jaxpr([], operands, results, fixed, debug_info=info),
+            Jaxpr([], [*operands, *results, *inputs], jaxpr.outvars, rest, jaxpr.effects, info),
         )
-        return self.outputs.unflatten(flat)
 
     @functools.cached_property
     def work(self) -> float:
@@ -104,11 +145,7 @@ class Traced:
     @functools.cached_property
     def largest(self) -> int:
         """The number of elements in the largest array that depends on the inputs."""
-        varying = set(self.jaxpr.invars[self.operand_count - len(self.jaxpr.constvars) :])
-        for equation in self.jaxpr.eqns:
-            if any(not isinstance(v, Literal) and v in varying for v in equation.invars):
-                varying.update(equation.outvars)
-        return max((_size(variable) for variable in varying), default=1)
+        return max(map(_size, self._varying), default=1)
 
 
 def trace(

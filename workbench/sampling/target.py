@@ -49,6 +49,9 @@ class Program:
         affordable = self.size <= NEVER_DENSE and self.size**2 <= 4 * self.density.work
         return self.size <= ALWAYS_DENSE or affordable
 
+    def precompute(self, operands: Operands) -> Operands:
+        return {name: getattr(self, name).precompute(own) for name, own in operands.items()}
+
     def log_density(self, operands: Operands, z: Any) -> Any:
         return self.density(operands["density"], z)[0]
 
