@@ -63,6 +63,7 @@ class Chains:
         self.target, self.rng, self.on_progress = target, rng, on_progress
         self.student = False
         self.thinning = 1
+        self.mean_steps = 0.0  # leapfrog steps in a transition of the last whole run
         self.step_size = 1.5 * target.program.size**-0.25
         self.points, self.log_density = points, log_densities(target, points)[0]
         self._budget = FIRST_CALL_WORK / (target.program.density.work + metric.scale.size + 500)
@@ -78,19 +79,25 @@ class Chains:
             for own, jumps in zip(modes, self.jumps, strict=True)
         ]
 
-    def run(self, draws: int, target_accept: float = 0.0) -> Records:
-        """Move every chain on. With a target acceptance rate, adapt the step size meanwhile."""
+    def run(self, draws: int, target_accept: float = 0.0, *, halts: bool = False) -> Records:
+        """Move every chain on. With a target acceptance rate, adapt the step size meanwhile.
+
+        With `halts`, a divergence ends the records at that draw, and the chains stay where they
+        began.
+        """
         advance = compile_target(self.target).advance
         states = self._states()
         blocks: list[list[Any]] = [[] for _ in states]
-        left = [draws] * len(states)
+        done, ends = [0] * len(states), [draws]
         # Jumps weigh a mode by how many of its relabellings they know, unless swaps reach them all.
         proposals = self.target.proposals + self.target.swaps * any(self.jumps)
 
         def run_block(index: int) -> int:
+            if (left := min(ends) - done[index]) <= 0:
+                return 0
             thinning = 1 if target_accept else self.thinning
-            settings = (target_accept, self.student, self.jumps[index], proposals)
-            orders = np.array(Orders(left[index], max(self._budget, 1), thinning, *settings), float)
+            settings = (target_accept, self.student, self.jumps[index], proposals, halts)
+            orders = np.array(Orders(left, max(self._budget, 1), thinning, *settings), float)
             began = time.perf_counter()
             states[index], records, count = advance(
                 self.target.operands, self._geometries[index], orders, states[index]
@@ -99,15 +106,20 @@ class Chains:
             leapfrogs = thinning * (Records(block)["n_steps"] + proposals).sum()
             self._budget = leapfrogs * SECONDS_PER_CALL / (time.perf_counter() - began)
             blocks[index].append(block)
-            left[index] -= len(block)
+            done[index] += len(block)
+            if halts and Records(block)["diverging"][-1]:
+                ends.append(done[index])
             return len(block)
 
-        while any(left):
-            self.on_progress(sum(in_parallel(run_block, np.flatnonzero(left).tolist())))
+        while min(done) < min(ends):
+            self.on_progress(sum(in_parallel(run_block, range(len(states)))))
 
+        records = Records(np.array([np.concatenate(own)[: min(ends)] for own in blocks]))
+        if len(ends) > 1:
+            return records
         self.points = self.metric.position(np.array([state.u for state in states]))
-        records = Records(np.array([np.concatenate(own) for own in blocks]))
         self.log_density = records["lp"][:, -1]
+        self.mean_steps = float(records["n_steps"].mean())
         if target_accept:
             self.step_size = float(np.exp(np.mean([np.asarray(s.averaging)[1] for s in states])))
         return records

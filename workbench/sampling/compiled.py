@@ -16,10 +16,12 @@ from workbench.sampling.target import Operands, Program, Target
 
 DENSITY_BATCH = 32
 # The lower level compiles a quarter faster and runs as fast. Wide vectors, where the processor
-# has them, speed up a likelihood over many rows by a third.
+# has them, speed up a likelihood over many rows by a third. A reduction that is handed to the
+# YNNPACK library keeps the loop around it from being compiled as a whole.
 CPU_OPTIONS: dict[str, Any] = {
     "xla_backend_optimization_level": 1,
     "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_experimental_ynn_fusion_type": "",
 }
 
 

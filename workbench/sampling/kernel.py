@@ -9,15 +9,19 @@ keep the true density invariant:
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax, random
+from jax.experimental.xla_metadata import xla_metadata_call
 from numpyro.infer.hmc import hmc
 from numpyro.infer.hmc_util import dual_averaging
 from numpyro.infer.util import ParamInfo
 
+from workbench.sampling.splitmix import SPLITMIX
 from workbench.sampling.target import Operands, Program
 
 MAX_TREE_DEPTH = 10
@@ -49,6 +53,7 @@ class Orders(NamedTuple):
     student: Any  # follow the Student-t stand-in
     jumps: Any
     proposals: Any
+    halts: Any  # return at the first divergence
 
 
 class Chain(NamedTuple):
@@ -112,8 +117,8 @@ def advance(
         max_tree_depth=MAX_TREE_DEPTH,
     )
 
-    def transition(chain: Chain) -> tuple[Chain, Any, Any]:
-        key, nuts_key, jitter_key, moves_key = random.split(chain.key, 4)
+    def transition(key: Any, chain: Chain) -> tuple[Chain, Any, Any]:
+        nuts_key, jitter_key, moves_key = random.split(key, 3)
         energy, gradient = lax.cond(
             jnp.isnan(chain.energy),
             energy_and_gradient,
@@ -130,7 +135,7 @@ def advance(
                 adapt_state=template.adapt_state._replace(step_size=step_size),
             )
         )
-        stayed = chain._replace(key=key, energy=energy, gradient=gradient)
+        stayed = chain._replace(energy=energy, gradient=gradient)
         moved = stayed._replace(
             u=nuts.z,
             energy=nuts.potential_energy,
@@ -167,7 +172,7 @@ def advance(
         def propose(key: Any, index: Any, chain: Chain) -> tuple[Chain, Any]:
             assert program.propose is not None
             z = position(chain.u)
-            proposed, log_ratio = program.propose(operands["propose"], key, index - 2, z)
+            proposed, log_ratio = program.propose(operands["propose"], _usual(key), index - 2, z)
             shift = (
                 inverse_scale @ (proposed - z) if program.dense else (proposed - z) / geometry.scale
             )
@@ -198,7 +203,8 @@ def advance(
 
     def step(carry: tuple[Any, ...]) -> tuple[Any, ...]:
         chain, records, count, leapfrogs, skipped, earlier = carry
-        chain, statistics, shift = transition(chain)
+        key, transition_key, values_key = random.split(chain.key, 3)
+        chain, statistics, shift = transition(transition_key, chain._replace(key=key))
         leapfrogs += statistics[STATISTICS.index("n_steps")] + orders.proposals
         # A thinned draw reports a divergence or a jump in any of its transitions.
         sticky = jnp.array([name in ("diverging", "jumped") for name in STATISTICS])
@@ -206,12 +212,14 @@ def advance(
         keep = skipped + 1 >= orders.thinning
         values = lax.cond(
             keep & ~adapting,
-            lambda: padded(
-                program.flat_outputs(operands, random.fold_in(chain.key, 7), position(chain.u))
-            ),
+            lambda: padded(program.flat_outputs(operands, _usual(values_key), position(chain.u))),
             lambda: padded(jnp.concatenate([chain.u, shift])),
         )
-        records = records.at[count].set(jnp.concatenate([statistics, values]))
+        records = lax.dynamic_update_index_in_dim(
+            records, jnp.concatenate([statistics, values]), count, 0
+        )
+        halted = keep & (orders.halts * statistics[STATISTICS.index("diverging")] > 0)
+        leapfrogs = jnp.where(halted, jnp.inf, leapfrogs)
         skipped, earlier = jnp.where(keep, 0, skipped + 1), jnp.where(keep, 0.0, statistics)
         return chain, records, count + keep, leapfrogs, skipped, earlier
 
@@ -220,10 +228,22 @@ def advance(
         wanted = count < jnp.minimum(orders.draws, capacity)
         return wanted & ((leapfrogs < orders.leapfrog_budget) | (skipped > 0))
 
-    chain = chain._replace(key=random.wrap_key_data(chain.key, impl="threefry2x32"))
+    chain = chain._replace(key=random.wrap_key_data(chain.key, impl=SPLITMIX))
     start = (chain, jnp.zeros((capacity, width)), 0, 0.0, 0, jnp.zeros(len(STATISTICS)))
-    chain, records, count, *_ = lax.while_loop(unfinished, step, start)
+    chain, records, count, *_ = _as_one_kernel(partial(lax.while_loop, unfinished, step))(start)
     return chain._replace(key=random.key_data(chain.key)), records, count
+
+
+def _as_one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """By itself, XLA compiles only the smallest loops whole, and steps through the rest."""
+    if jax.default_backend() != "cpu":
+        return function
+    return xla_metadata_call(function, xla_cpu_small_call=True, inlineable=False)
+
+
+def _usual(key: Any) -> Any:
+    """A model gets JAX's default kind of key, which every distribution accepts."""
+    return random.wrap_key_data(random.key_data(key), impl="threefry2x32")
 
 
 def _select(condition: Any, chosen: Chain, other: Chain) -> Chain:

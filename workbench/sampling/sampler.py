@@ -16,7 +16,7 @@ from workbench.sampling.warmup import FIRST_WINDOW, start_chains, warm_up
 
 CAREFUL_ACCEPTANCE = (0.95, 0.99, 0.998)
 CHEAP_GUIDE = 10  # with a stand-in this much cheaper, small steps cost less than a second attempt
-RETRY_WORK = 3e11  # no further attempt after one that cost this much
+RETRY_WORK = 3e11  # no further attempt after one that costs this much
 LONGEST_REJECTION = 40  # a longer stay shows a tail heavier than the stand-in's
 LONG_REJECTION, LONG_SHARE = 7, 0.008  # so do many shorter ones, which ruin the tails' ESS
 
@@ -69,29 +69,30 @@ class Sampler:
     def draw(self, count: int, *, retry: bool = True) -> Draws:
         """Return `count` draws a chain. With `retry`, divergences bring a smaller step."""
         chains = self._chains
-        records = self._run(count)
-        if retry and chains.student and _sticks(records["corrected"]):
-            with self._bar.stage("warming up without the stand-in"):
-                self._route = warm_up(chains, self._target_accept, allow_student=False)
-            records = self._run(count)
-        for acceptance in CAREFUL_ACCEPTANCE if retry else ():
-            program, steps = chains.target.program, records["n_steps"]
-            guide = program.stand_in or program.density
-            work = chains.thinning * (steps.sum() * guide.work + steps.size * program.density.work)
-            if not records["diverging"].any() or work > RETRY_WORK:
-                break
-            if acceptance > (self._target_accept or 0):
+        while True:
+            acceptance = self._next_acceptance(count) if retry else None
+            with self._bar.stage("sampling", count * len(chains.points)):
+                records = chains.run(count, halts=acceptance is not None)
+            if acceptance and records["diverging"].any():
                 self._discarded.append(int(records["diverging"].sum()))
                 self._target_accept, previous = acceptance, chains.step_size
                 with self._bar.stage("divergences: finding a smaller step"):
                     chains.run(FIRST_WINDOW, acceptance)
                 chains.step_size = min(chains.step_size, 0.7 * previous)
-                records = self._run(count)
-        return self._named(records)
+            elif retry and chains.student and _sticks(records["corrected"]):
+                with self._bar.stage("warming up without the stand-in"):
+                    self._route = warm_up(chains, self._target_accept, allow_student=False)
+            else:
+                return self._named(records)
 
-    def _run(self, count: int) -> Records:
-        with self._bar.stage("sampling", count * len(self._chains.points)):
-            return self._chains.run(count)
+    def _next_acceptance(self, count: int) -> float | None:
+        """The target of the attempt that a divergence would bring, if one can be afforded."""
+        chains, program = self._chains, self._chains.target.program
+        guide = program.stand_in or program.density
+        transitions = count * len(chains.points) * chains.thinning
+        if transitions * (chains.mean_steps * guide.work + program.density.work) > RETRY_WORK:
+            return None
+        return next((a for a in CAREFUL_ACCEPTANCE if a > (self._target_accept or 0)), None)
 
     def _named(self, records: Records) -> Draws:
         program = self._chains.target.program
