@@ -19,7 +19,6 @@ from workbench.models.kernels import Pairs, Stationary, shape_of
 from workbench.results import Array, Values
 
 PERIOD_STARTS = 6  # a learnt period has many modes
-TABLE_ROWS = 40  # with fewer, the true gradient is cheap enough
 TABLE_SIZE, TABLE_STRETCH = 80, 2.5  # length scales 13% apart, and further towards the ends
 
 
@@ -93,9 +92,9 @@ class Tabulated(Marginal):
     """
 
     @staticmethod
-    def suits(kernel: Any, rows: int) -> bool:
+    def suits(kernel: Any) -> bool:
         prior = kernel.lengthscale if isinstance(kernel, Stationary) else None
-        return rows >= TABLE_ROWS and isinstance(prior, dist.Distribution) and not prior.shape()
+        return isinstance(prior, dist.Distribution) and not prior.shape()
 
     def data(self, X: Array, y: Array) -> dict[str, Any]:
         kernel, (rows, columns) = self.model.kernel, X.shape

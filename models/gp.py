@@ -105,7 +105,7 @@ class GaussianProcess:
 
     def shortcut(self, X: Array, y: Array) -> tuple[Any, dict[str, Any]]:
         if any(map(_is_prior, tree.settings(self.kernel).values())):
-            marginal = (Tabulated if Tabulated.suits(self.kernel, len(X)) else Marginal)(self)
+            marginal = (Tabulated if Tabulated.suits(self.kernel) else Marginal)(self)
             return marginal, marginal.data(X, y)
         if not (self.latent or _is_prior(self.noise_sd) or _is_prior(self.mean)):
             raise ValueError(

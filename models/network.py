@@ -16,6 +16,7 @@ from workbench.models import _defaults as defaults
 from workbench.models import _layers as layers
 from workbench.models._defaults import Scale
 from workbench.models._inputs import inputs, numbers, targets
+from workbench.models._network_shortcut import MOST_UNITS, FreedOutputLayer
 from workbench.models._settings import Setting, check_setting, for_exact, needs_data, setting
 from workbench.models._text import describe_setting
 from workbench.models.logistic import flipped_categorical
@@ -103,13 +104,9 @@ class NeuralNetwork:
                 raise ValueError(f"{name} has no meaning for output={self.output!r}.")
 
     def __call__(self, X: Any, y: Any = None) -> None:
-        units = self._units(X.shape[1])
-        activation = jnp.tanh if self.activation == "tanh" else jax.nn.sigmoid
-        *hidden, last = self._sample_weights(X.shape[1])
-        h = (X - units.input_centre) / units.input_spread
-        for w in hidden:
-            h = activation(layers.affine(h, w))
-        a = layers.affine(h, last)
+        units, shape = self.units(X.shape[1]), self._shapes(X.shape[1])[-1]
+        h, prior = self.tell_hidden(X)
+        a = layers.affine(h, numpyro.sample("w", prior.expand(shape).to_event()))
         if self.output == "gaussian":
             a = units.output_centre + units.output_spread * a
             likelihood = dist.Normal(a, setting("noise_sd", self.noise_sd))
@@ -121,6 +118,27 @@ class NeuralNetwork:
         layers.record_outputs(a)
         with numpyro.plate("row", len(X)):
             numpyro.sample("y", likelihood, obs=y)
+
+    def tell_hidden(self, X: Any) -> tuple[Any, Any]:
+        """The story's first part. Return the last hidden layer, and an output weight's prior."""
+        units, shapes = self.units(X.shape[1]), self._shapes(X.shape[1])
+        activation = jnp.tanh if self.activation == "tanh" else jax.nn.sigmoid
+        priors: list[Any] = [self.prior] * len(shapes)
+        if self.prior is None:
+            sds = jnp.broadcast_to(setting("prior_sd", self.prior_sd), len(shapes))
+            priors = [dist.Normal(0.0, sd) for sd in sds]
+        h = (X - units.input_centre) / units.input_spread
+        for index, w in enumerate(self._hidden):
+            if isinstance(w, int):
+                w = numpyro.sample(f"w{index + 1}", priors[index].expand(shapes[index]).to_event())
+            h = activation(layers.affine(h, w))
+        return h, priors[-1]
+
+    def shortcut(self, X: Array, y: Array) -> tuple[Any, dict[str, Any]] | None:
+        gaussian = self.output == "gaussian" and self.prior is None
+        if not gaussian or self._is_frozen() or self._shapes(X.shape[1])[-2][1] > MOST_UNITS:
+            return None
+        return FreedOutputLayer(self), {"X": X, "y": y}
 
     @property
     def identified(self) -> tuple[str, ...]:
@@ -160,7 +178,7 @@ class NeuralNetwork:
             )
         model, data, _ = self.prepare(X, y)
         columns = data["X"].shape[1]
-        units = model._units(columns)
+        units = model.units(columns)
         activation = np.tanh if self.activation == "tanh" else expit
 
         def features(rows: Array) -> Array:
@@ -195,7 +213,7 @@ class NeuralNetwork:
     def _is_frozen(self) -> bool:
         return not any(isinstance(layer, int) for layer in self._hidden)
 
-    def _units(self, columns: int) -> Standardised:
+    def units(self, columns: int) -> Standardised:
         if self.standardise is True:
             raise needs_data("standardise")
         return self.standardise or Standardised(np.zeros(columns), np.ones(columns))
@@ -228,19 +246,6 @@ class NeuralNetwork:
             gains[:-1] *= 2
             gains[1:] *= 2
         return np.asarray(gains / np.sqrt([shape[0] for shape in shapes]))
-
-    def _sample_weights(self, columns: int) -> list[Any]:
-        shapes = self._shapes(columns)
-        if self.prior is None:
-            sds = jnp.broadcast_to(setting("prior_sd", self.prior_sd), len(shapes))
-        weights = []
-        for index, (layer, shape) in enumerate(zip((*self._hidden, 1), shapes, strict=True)):
-            if isinstance(layer, int):
-                name = f"w{index + 1}" if index < len(self._hidden) else "w"
-                prior = dist.Normal(0.0, sds[index]) if self.prior is None else self.prior
-                layer = numpyro.sample(name, prior.expand(shape).to_event())
-            weights.append(layer)
-        return weights
 
 
 def _checked_layer(layer: Any) -> int | Array:

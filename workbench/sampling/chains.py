@@ -79,11 +79,13 @@ class Chains:
             for own, jumps in zip(modes, self.jumps, strict=True)
         ]
 
-    def run(self, draws: int, target_accept: float = 0.0, *, halts: bool = False) -> Records:
+    def run(
+        self, draws: int, target_accept: float = 0.0, *, halts: bool = False, shallow: bool = False
+    ) -> Records:
         """Move every chain on. With a target acceptance rate, adapt the step size meanwhile.
 
         With `halts`, a divergence ends the records at that draw, and the chains stay where they
-        began.
+        began. With `shallow`, trajectories are cut short.
         """
         advance = compile_target(self.target).advance
         states = self._states()
@@ -96,7 +98,7 @@ class Chains:
             if (left := min(ends) - done[index]) <= 0:
                 return 0
             thinning = 1 if target_accept else self.thinning
-            settings = (target_accept, self.student, self.jumps[index], proposals, halts)
+            settings = (target_accept, self.student, self.jumps[index], proposals, halts, shallow)
             orders = np.array(Orders(left, max(self._budget, 1), thinning, *settings), float)
             began = time.perf_counter()
             states[index], records, count = advance(

@@ -25,8 +25,10 @@ from workbench.sampling.splitmix import SPLITMIX
 from workbench.sampling.target import Operands, Program
 
 MAX_TREE_DEPTH = 10
+SHALLOW_TREE_DEPTH = 5  # enough for a whitened Gaussian
 STEP_JITTER = 0.15  # on a whitened Gaussian, some fixed steps resonate and miss every U-turn
 DAMPING = 0.15  # at the usual 0.05, a short warm-up ends well short of the step that it aims for
+SMALL_MATRIX = 32  # rows
 BUFFER_ELEMENTS = 2**20
 STATISTICS = ("lp", "energy", "n_steps", "acceptance_rate", "diverging", "corrected", "jumped")
 
@@ -54,6 +56,7 @@ class Orders(NamedTuple):
     jumps: Any
     proposals: Any
     halts: Any  # return at the first divergence
+    shallow: Any
 
 
 class Chain(NamedTuple):
@@ -94,16 +97,17 @@ def advance(
     width = record_width(program)
     capacity = max(1, min(1024, BUFFER_ELEMENTS // width))
 
+    stretch = _stretching(program, geometry.scale)
+
     def position(u: Any) -> Any:
-        return geometry.centre + (geometry.scale @ u if program.dense else geometry.scale * u)
+        return geometry.centre + stretch(u, transposed=False)
+
+    def guided(u: Any) -> Any:
+        log_guide, slope = jax.value_and_grad(program.log_guide, 1)(operands, position(u))
+        return -log_guide, -stretch(slope, transposed=True)
 
     def energy_and_gradient(u: Any) -> Any:
-        return lax.cond(
-            student,
-            jax.value_and_grad(lambda u: -log_student(u)),
-            jax.value_and_grad(lambda u: -program.log_guide(operands, position(u))),
-            u,
-        )
+        return lax.cond(student, jax.value_and_grad(lambda u: -log_student(u)), guided, u)
 
     # Differentiating through the branch would carry the dear side's residuals on the cheap side.
     potential = jax.custom_vjp(lambda u: energy_and_gradient(u)[0])
@@ -114,7 +118,7 @@ def advance(
         num_warmup=0,
         adapt_step_size=False,
         adapt_mass_matrix=False,
-        max_tree_depth=MAX_TREE_DEPTH,
+        max_tree_depth=(SHALLOW_TREE_DEPTH, MAX_TREE_DEPTH),
     )
 
     def transition(key: Any, chain: Chain) -> tuple[Chain, Any, Any]:
@@ -128,6 +132,7 @@ def advance(
         step_size = jnp.exp(chain.log_step + STEP_JITTER * (2 * random.uniform(jitter_key) - 1))
         nuts = step_nuts(
             template._replace(
+                i=-orders.shallow,  # NumPyro takes the first depth before its warm-up's end, at 0
                 z=chain.u,
                 z_grad=gradient,
                 potential_energy=energy,
@@ -232,6 +237,24 @@ def advance(
     start = (chain, jnp.zeros((capacity, width)), 0, 0.0, 0, jnp.zeros(len(STATISTICS)))
     chain, records, count, *_ = _as_one_kernel(partial(lax.while_loop, unfinished, step))(start)
     return chain._replace(key=random.key_data(chain.key)), records, count
+
+
+def _stretching(program: Program, scale: Any) -> Callable[..., Any]:
+    """Multiplication by the metric. A large matrix is skipped while only its diagonal is used."""
+    widths = jnp.diag(scale) if program.dense else scale
+    is_diagonal = jnp.count_nonzero(scale) == program.size
+
+    def stretch(vector: Any, *, transposed: bool) -> Any:
+        def in_full() -> Any:
+            return vector @ scale if transposed else scale @ vector
+
+        if not program.dense:
+            return widths * vector
+        if program.size <= SMALL_MATRIX:
+            return in_full()
+        return lax.cond(is_diagonal, lambda: widths * vector, in_full)
+
+    return stretch
 
 
 def _as_one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -77,6 +77,7 @@ class Target:
     starts: Callable[[np.random.Generator], list[dict[str, Any]]] | None
     swaps: int = 0  # further proposals, made only while chains jump between modes
     symmetry: Any = None
+    identified: tuple[str, ...] | None = None  # the sites that matter, if not all do
 
 
 def offered(model: Any, name: str) -> Any:
@@ -116,6 +117,7 @@ def make_target(model: Story, data: Mapping[str, Any], *, plain: bool = False) -
         starts and functools.partial(starts, **sampled_data),
         swaps(**sampled_data) if swaps else 0,
         getattr(model, "symmetry", None),
+        getattr(model, "identified", None),
     )
 
 

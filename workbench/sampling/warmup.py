@@ -7,12 +7,14 @@ import numpy as np
 
 from workbench.sampling.chains import Chains, Metric, Records
 from workbench.sampling.compiled import log_densities
-from workbench.sampling.kernel import log_student
+from workbench.sampling.kernel import SHALLOW_TREE_DEPTH, log_student
 from workbench.sampling.modes import Mode, Starts, find_modes
+from workbench.sampling.story import unflatten
 from workbench.sampling.target import Target
 
 FIRST_WINDOW = 100
 WINDOWS = (100, 150, 250, 400, 400)
+SHALLOW_WINDOWS = 4
 SETTLING = 25  # draws at the start of a window that tell nothing about the metric
 DEAR = 6000  # the `work` above which one density is cheaper than a trajectory of gradients
 EFFICIENT_STEPS = (1.12, 0.6, 0.29, 0.14)  # for trees of 3, 7, 15 and 31 leapfrog steps
@@ -58,12 +60,17 @@ def warm_up(chains: Chains, target_accept: float | None, *, allow_student: bool 
             return "Student-t stand-in"
         chains.student = False
 
-    records = chains.run(FIRST_WINDOW, target_accept or 0.8)
+    # Under a poor metric, whole trajectories would cost more than all the rest of the run.
+    records = chains.run(FIRST_WINDOW, target_accept or 0.8, shallow=True)
     route = "Laplace whitening"
-    if not (chains.modes[0] and _is_white(chains, records)):
+    if not chains.modes[0] or _was_cut_short(records) or not _is_white(chains, records):
         route = "adapted metric"
+        for _ in range(SHALLOW_WINDOWS):
+            if _was_cut_short(records):
+                _adapt_metric(chains, records, correlated=False)
+                records = chains.run(FIRST_WINDOW // 2, target_accept or 0.8, shallow=True)
         for window in WINDOWS:
-            _adapt_metric(chains, records)
+            _adapt_metric(chains, records, correlated=window > WINDOWS[0] or not _was_cut_short(records))
             records = chains.run(window, target_accept or 0.8)
             if window > WINDOWS[0] and _is_white(chains, records):
                 break
@@ -73,13 +80,13 @@ def warm_up(chains: Chains, target_accept: float | None, *, allow_student: bool 
         _shorten_trajectories(chains)
     if any(chains.jumps) and not records["jumped"].any():
         chains.set_geometry(chains.metric, [own[:1] for own in chains.modes])
-    chains.thinning = _thinning(chains, records)
+    _choose_thinning(chains, records)
     return route
 
 
 def _shorten_trajectories(chains: Chains) -> None:
     """Move to a nearby step at which a whole tree ends just past a unit Gaussian's U-turn."""
-    near = [step for step in EFFICIENT_STEPS if 0.65 < step / chains.step_size < 1.2]
+    near = [step for step in EFFICIENT_STEPS if 0.65 < step / chains.step_size < 1.35]
     chains.step_size = near[0] if near else chains.step_size
 
 
@@ -145,6 +152,11 @@ def _spread(chains: Chains, records: Records) -> Any:
     return (points - points.mean(axis=1, keepdims=True)).reshape(-1, points.shape[-1])
 
 
+def _was_cut_short(records: Records) -> bool:
+    """Whether most trajectories ran to the shallow limit. Such draws show false correlations."""
+    return bool(np.mean(records["n_steps"] == 2**SHALLOW_TREE_DEPTH - 1) > 0.5)
+
+
 def _is_white(chains: Chains, records: Records) -> bool:
     spread = _spread(chains, records)
     with np.errstate(divide="ignore"):
@@ -159,7 +171,7 @@ def _is_white(chains: Chains, records: Records) -> bool:
     return bool(widest < 2 * (1 + np.sqrt(2 * spread.shape[1] / len(spread))) ** 2)
 
 
-def _adapt_metric(chains: Chains, records: Records) -> None:
+def _adapt_metric(chains: Chains, records: Records, *, correlated: bool) -> None:
     """Rescale by the draws' covariance, its correlations shrunk by the share that is noise."""
     spread, frame = _spread(chains, records), chains.metric.scale
     count, size = spread.shape
@@ -173,7 +185,7 @@ def _adapt_metric(chains: Chains, records: Records) -> None:
             spread, scale = unmixed, np.diag(widths * _sds(unmixed))
         correlations, noise = _correlations(spread), 3 * size * (size - 1) / count
         kept = np.clip(1 - noise / (np.sum(correlations**2) + noise / 100), 0, 1 - 5 / count)
-        scale = scale @ np.linalg.cholesky(np.eye(size) + kept * correlations)
+        scale = scale @ np.linalg.cholesky(np.eye(size) + correlated * kept * correlations)
     chains.set_geometry(Metric(chains.points.mean(axis=0), scale), chains.modes)
     chains.step_size = min(chains.step_size / sds.min(), size**-0.25)
 
@@ -188,9 +200,21 @@ def _correlations(spread: Any) -> Any:
     return scores.T @ scores / len(spread) * (1 - np.eye(spread.shape[1]))
 
 
-def _thinning(chains: Chains, records: Records) -> int:
+def _choose_thinning(chains: Chains, records: Records) -> None:
     """Keep one transition in several where they are cheap and successive ones are alike."""
-    points, _ = _trial(chains, records)
+    program, identified = chains.target.program, chains.target.identified
+    affordable = THINNED_DRAW_WORK / (chains.mean_steps * program.density.work)
+    thinning = min(_autocorrelation_time(_trial(chains, records)[0]) / 2.5, affordable)
+    if thinning >= 2 and identified:
+        # A network's weights wander slowly, while the outputs that matter may mix well.
+        values = unflatten(program.outputs, chains.run(FIRST_WINDOW).values)
+        series = [v.reshape(*v.shape[:2], -1) for name, v in values.items() if name in identified]
+        thinning = min(thinning, _autocorrelation_time(np.concatenate(series, axis=-1)) / 2.5)
+    chains.thinning = int(np.clip(thinning, 1, MOST_THINNING))
+
+
+def _autocorrelation_time(points: Any) -> float:
+    """The longest among the columns of (chain, draw, column), judged from one lag."""
     centred = points - points.mean(axis=(0, 1))
     series = np.concatenate([centred, np.abs(centred)], axis=-1)
     series = series - series.mean(axis=(0, 1))
@@ -198,8 +222,4 @@ def _thinning(chains: Chains, records: Records) -> int:
     correlation = np.max(lagged / np.maximum(np.mean(series**2, axis=(0, 1)), 1e-300))
     # The largest of many estimates is too large by about this much, on Fisher's scale.
     excess = np.sqrt(2 * np.log(points.shape[-1]) / points[..., 0].size)
-    autocorrelation_time = np.exp(2 * (np.arctanh(min(correlation, 0.999)) - excess))
-    affordable = THINNED_DRAW_WORK / (
-        records["n_steps"].mean() * chains.target.program.density.work
-    )
-    return int(np.clip(min(autocorrelation_time / 2.5, affordable), 1, MOST_THINNING))
+    return float(np.exp(2 * (np.arctanh(min(correlation, 0.999)) - excess)))
