@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from workbench.api.fit import Fit as Fit
-    from workbench.api.fit import fit as fit
-    from workbench.api.fit import simulate as simulate
+    from workbench.api.fitting import fit as fit
+    from workbench.api.fitting import simulate as simulate
     from workbench.api.verify import verify as verify
     from workbench.exact.posterior import Posterior as Posterior
     from workbench.results import Classification as Classification
@@ -26,9 +26,9 @@ _HOMES = {
     "calibrate": "api.calibrate",
     "compare": "api.compare",
     "enable_compilation_cache": "sampling.runtime",
-    "fit": "api.fit",
+    "fit": "api.fitting",
     "load": "api.saving",
-    "simulate": "api.fit",
+    "simulate": "api.fitting",
     "table": "data.table",
     "verify": "api.verify",
 }

@@ -3,12 +3,16 @@
 import difflib
 import inspect
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from workbench.data.table import Table
 from workbench.results import Array, Data, Prepared
+
+if TYPE_CHECKING:
+    from workbench.data.table import Table
+
+MOST_STORED = 500_000_000  # numbers in one group of a DataTree: 4 GB
 
 
 def prepare(model: Any, data: Data | None, *, optional: tuple[str, ...] = ()) -> Prepared:
@@ -24,7 +28,7 @@ def prepare(model: Any, data: Data | None, *, optional: tuple[str, ...] = ()) ->
             f"The data must be a dict of the model's arguments, such as {{'X': X, 'y': y}}, "
             f"or wb.table(file_or_data_frame, y=...); got {type(data).__name__}."
         )
-    table = data if isinstance(data, Table) else None
+    table = as_table(data)
     data = dict(data or {})
     checked = hasattr(model, "prepare")
     _check_keys(model, data, optional, all_required=checked)
@@ -38,6 +42,14 @@ def prepare(model: Any, data: Data | None, *, optional: tuple[str, ...] = ()) ->
         raise
     owned = {key: _unshared(value, data.get(key)) for key, value in prepared.data.items()}
     return prepared._replace(data=owned)
+
+
+def as_table(data: Data | None) -> "Table | None":
+    if data is None or isinstance(data, dict):
+        return None  # without waiting for pandas to be imported
+    from workbench.data.table import Table
+
+    return data if isinstance(data, Table) else None
 
 
 def column_names(X: Any) -> list[str] | None:
@@ -62,7 +74,15 @@ def whole_number(name: str, value: Any, least: int) -> int:
     return int(value)
 
 
-def _refuse_words_as_numbers(model: Any, table: Table) -> None:
+def check_storage(group: str, numbers: Any) -> None:
+    if numbers > MOST_STORED:
+        raise ValueError(
+            f"The {group} group would hold {int(numbers):,} numbers, and the limit is "
+            f"{MOST_STORED:,}. Ask for fewer draws, or store fewer sites."
+        )
+
+
+def _refuse_words_as_numbers(model: Any, table: "Table") -> None:
     """A model has refused this table. If it is a regression and the target is words, say so."""
     if table.y is None or table.y.dtype.kind != "U":
         return

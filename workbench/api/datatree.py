@@ -39,6 +39,15 @@ class Groups:
         self._dims, self._labels = dims, labels
         self._indexes: dict[tuple[str, int], xr.indexes.PandasIndex] = {}
 
+    def tree(self, posterior: Values, statistics: Values, observed: Values) -> xr.DataTree:
+        tree = xr.DataTree()
+        tree.children = {  # the constructor would copy and align each group twice
+            "posterior": xr.DataTree(self.make(posterior)),
+            "sample_stats": xr.DataTree(self.make(statistics)),
+            "observed_data": xr.DataTree(self.make(observed, leading=())),
+        }
+        return tree
+
     def make(self, values: Mapping[str, Any], leading: tuple[str, ...] = SAMPLE_DIMS) -> xr.Dataset:
         variables = {}
         indexes: dict[Any, xr.indexes.PandasIndex] = {}

@@ -1,9 +1,7 @@
-"""Fit a model, and use the fit."""
+"""A fit, and what can be done with it."""
 
 import os
-import sys
-import time
-from dataclasses import dataclass, is_dataclass, replace
+from dataclasses import dataclass, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -12,27 +10,18 @@ import xarray as xr
 
 from workbench.api import arguments, new_rows
 from workbench.api.datatree import Groups, name_dimensions, read_draws, stored_name
-from workbench.api.observations import observations, pointwise_log_likelihood, replicate
+from workbench.api.observations import pointwise_log_likelihood, replicate
 from workbench.api.predict import Predictor, new_arguments, predict
 from workbench.api.summary import summarise
-from workbench.checks.lint import explain_no_start, lint, lint_simulation
-from workbench.checks.relabel import relabel_chains
 from workbench.data.encoding import Encoding
 from workbench.data.table import Table
 from workbench.models._text import describe_setting
-from workbench.results import Array, Data, Values, Verdict
+from workbench.results import Array, Values, Verdict
 from workbench.sampling.replay import (
     keys_from,
     over_draws,
-    simulate_sites,
 )
-from workbench.sampling.runtime import cores_shared_by
-from workbench.sampling.sampler import Sampler
 from workbench.sampling.story import Site
-from workbench.sampling.target import make_target
-from workbench.sampling.warmup import NoFiniteStart
-
-MOST_STORED = 500_000_000  # numbers in one group of a DataTree: 4 GB
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -151,7 +140,7 @@ class Fit:
     def _add_group(self, group: str, function: Any, draws: Any) -> xr.DataTree:
         sizes = self.idata["posterior"].sizes
         leading = (sizes["chain"], sizes["draw"])
-        _check_storage(
+        arguments.check_storage(
             group, np.prod(leading) * sum(np.prod(self.sites[n].shape) for n in self.observed)
         )
         values = over_draws(function, (self.model, self.data, self.observed), draws)
@@ -165,88 +154,3 @@ class Fit:
         }
         self.idata[group] = Groups(dims, labels).make(shaped)
         return self.idata
-
-
-def fit(
-    model: Any,
-    data: Data | None = None,
-    *,
-    seed: int = 0,
-    chains: int = 4,
-    draws: int = 1000,
-    target_accept: float | None = None,
-    progress: bool | None = None,
-) -> Fit:
-    """Sample a model's posterior by NUTS.
-
-    `model` is one of workbench.models or any NumPyro function, and `data` is a `wb.table` or a dict
-    of its keyword arguments. `draws` is for each chain. By default `target_accept` starts at 0.8
-    and rises if transitions diverge, and progress is shown when standard error is a terminal.
-    """
-    began = time.perf_counter()
-    seed = arguments.whole_number("seed", seed, 0)
-    chains, draws = (
-        arguments.whole_number("chains", chains, 1),
-        arguments.whole_number("draws", draws, 1),
-    )
-    if target_accept is not None and not 0 < target_accept < 1:
-        raise ValueError(f"target_accept must lie between 0 and 1, got {target_accept}.")
-    if isinstance(data, Table) and getattr(model, "intercept", None) is False:
-        data = data.without_baseline()
-    model, clean, classes = arguments.prepare(model, data)
-    table = data if isinstance(data, Table) else None
-    columns = table.columns if table else arguments.column_names((data or {}).get("X"))
-
-    with cores_shared_by(chains):
-        target = make_target(model, clean)
-        _check_storage(
-            "posterior", chains * draws * sum(np.prod(s) for _, s in target.program.outputs)
-        )
-        lint(model, clean, target)
-        shown = sys.stderr is not None and sys.stderr.isatty() if progress is None else progress
-        try:
-            sampler = Sampler(target, seed, chains, target_accept, shown)
-        except NoFiniteStart:
-            raise explain_no_start(model, clean) from None
-        sampled = sampler.draw(draws)
-    values = sampled.values
-    if symmetry := getattr(model, "symmetry", None):
-        values = relabel_chains(symmetry, values)
-
-    dims = name_dimensions(model, target.sites)
-    groups = Groups({"X": ("row", "feature")} | dims, {"feature": columns, "class": classes})
-    observed = observations(model, clean, target.sites, values)
-    idata = xr.DataTree(
-        children={
-            "posterior": xr.DataTree(groups.make(values)),
-            "sample_stats": xr.DataTree(groups.make(sampled.statistics)),
-            "observed_data": xr.DataTree(groups.make(observed, leading=())),
-        }
-    )
-    idata.attrs = {"seed": seed, **sampler.settings, "seconds": time.perf_counter() - began}
-    if target_accept is not None:
-        idata.attrs["target_accept"] = target_accept
-    notes = tuple(model.notes(**clean)) if hasattr(model, "notes") else ()
-    result = Fit(model, clean, idata, target.sites, classes, columns, notes)
-    if table is None:
-        return result
-    notes = (*table.notes, *notes)
-    return replace(
-        result, notes=notes, encoding=table.encoding, complete=table.complete, dropped=table.dropped
-    )
-
-
-def simulate(model: Any, data: Data | None = None, *, seed: int = 0) -> Values:
-    """Draw every site once from the prior: the parameters, and then the observations."""
-    model, clean, _ = arguments.prepare(model, data, optional=("y",))
-    keys = keys_from(arguments.whole_number("seed", seed, 0), 1)
-    lint_simulation(model, clean)
-    return {name: value[0] for name, value in simulate_sites(model, clean, keys).items()}
-
-
-def _check_storage(group: str, numbers: Any) -> None:
-    if numbers > MOST_STORED:
-        raise ValueError(
-            f"The {group} group would hold {int(numbers):,} numbers, and the limit is "
-            f"{MOST_STORED:,}. Ask for fewer draws, or store fewer sites."
-        )

@@ -27,6 +27,9 @@ class Metric:
     def position(self, u: Any) -> Any:
         return self.centre + (u @ self.scale.T if self.scale.ndim == 2 else u * self.scale)
 
+    def inverse_scale(self) -> Any:
+        return np.linalg.inv(self.scale) if self.scale.ndim == 2 else 1 / self.scale
+
     def whitened(self, z: Any) -> Any:
         offset = z - self.centre
         return (
@@ -73,9 +76,10 @@ class Chains:
         """Change the whitening, and the modes that each chain jumps between."""
         self.metric, self.modes = metric, modes
         self.jumps = [len(own) > 1 and mode_slots(len(metric.centre)) > 0 for own in modes]
-        shared = on_device(_geometry(metric, []))
+        inverse = metric.inverse_scale() if self.target.program.propose else np.empty(0)
+        shared = on_device(_geometry(metric, inverse, []))
         self._geometries = [
-            on_device(_geometry(metric, own)) if jumps else shared
+            on_device(_geometry(metric, inverse, own)) if jumps else shared
             for own, jumps in zip(modes, self.jumps, strict=True)
         ]
 
@@ -138,7 +142,7 @@ class Chains:
         ]
 
 
-def _geometry(metric: Metric, modes: list[Mode]) -> Geometry:
+def _geometry(metric: Metric, inverse_scale: Any, modes: list[Mode]) -> Geometry:
     size = len(metric.centre)
     slots = mode_slots(size)
     weights, log_heights = np.zeros(slots), np.full(slots, -np.inf)
@@ -151,4 +155,5 @@ def _geometry(metric: Metric, modes: list[Mode]) -> Geometry:
         inverses[slot] = mode.inverse_scale @ metric.scale
         weights[slot] = np.exp(log_weight)
         log_heights[slot] = log_weight - np.linalg.slogdet(scales[slot])[1]
-    return Geometry(metric.centre, metric.scale, weights, log_heights, centres, scales, inverses)
+    tables = weights, log_heights, centres, scales, inverses
+    return Geometry(metric.centre, metric.scale, inverse_scale, *tables)

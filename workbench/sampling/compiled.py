@@ -1,4 +1,4 @@
-"""Compile a program's four functions side by side, once."""
+"""Compile a program's four functions once, in the background."""
 
 import functools
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from workbench.sampling import kernel, newton
-from workbench.sampling.runtime import in_parallel
+from workbench.sampling.runtime import in_background, in_float64
 from workbench.sampling.story import flatten
 from workbench.sampling.target import Operands, Program, Target
 
@@ -28,20 +28,21 @@ CPU_OPTIONS: dict[str, Any] = {
 class Compiled(NamedTuple):
     """Each function takes the target's operands first."""
 
+    location: Callable[..., Any]
+    densities: Callable[..., Any]
     advance: Callable[..., Any]
     climb: Callable[..., Any] | None  # None where the metric is diagonal
-    densities: Callable[..., Any]
-    location: Callable[..., Any]
 
 
 _compiled: WeakKeyDictionary[Program, Compiled] = WeakKeyDictionary()
 
 
+@in_float64
 def compile_target(target: Target) -> Compiled:
+    """Return before compilation ends. A function's first call waits for it."""
     program = target.program
     if program not in _compiled:
-        jobs = [functools.partial(job, program, target.operands) for job in _JOBS]
-        _compiled[program] = Compiled(*in_parallel(lambda job: job(), jobs))
+        _compiled[program] = Compiled(*(job(program, target.operands) for job in _JOBS))
     return _compiled[program]
 
 
@@ -58,7 +59,8 @@ def log_densities(target: Target, points: Any) -> Any:
 
 def _compile(function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
     options = CPU_OPTIONS if jax.default_backend() == "cpu" else {}
-    return jax.jit(function).lower(*arguments).compile(options)
+    compiled = in_background(jax.jit(function).lower(*arguments).compile, options)
+    return lambda *arguments: compiled.result()(*arguments)
 
 
 def _floats(*shape: int) -> jax.ShapeDtypeStruct:
@@ -69,7 +71,8 @@ def _advance(program: Program, operands: Operands) -> Callable[..., Any]:
     size, slots = program.size, kernel.mode_slots(program.size)
     vector, number = _floats(size), _floats()
     modes = [_floats(slots, *[size] * rank) for rank in (0, 0, 1, 2, 2)]
-    geometry = kernel.Geometry(vector, _floats(size, size) if program.dense else vector, *modes)
+    scale = _floats(size, size) if program.dense else vector
+    geometry = kernel.Geometry(vector, scale, scale if program.propose else _floats(0), *modes)
     key = jax.ShapeDtypeStruct((2,), np.uint32)
     chain = kernel.Chain(vector, vector, key, number, number, number, _floats(5))
     orders = _floats(len(kernel.Orders._fields))
@@ -104,4 +107,5 @@ def _location(program: Program, operands: Operands) -> Callable[..., Any]:
     return _compile(location, operands)
 
 
-_JOBS: tuple[Any, ...] = (_advance, _climb, _densities, _location)
+# The quickest to trace come first, which gives the compiler work while the rest are traced.
+_JOBS: tuple[Any, ...] = (_location, _densities, _advance, _climb)

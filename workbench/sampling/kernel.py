@@ -38,6 +38,7 @@ class Geometry(NamedTuple):
 
     centre: Any
     scale: Any
+    inverse_scale: Any  # for a model's own proposals; otherwise empty
     mode_weights: Any  # 0 where a slot is unused
     mode_log_heights: Any  # of each weighted Gaussian at its centre
     mode_centres: Any
@@ -92,8 +93,8 @@ def advance(
 ) -> tuple[Chain, Any, Any]:
     """Return the chain, a buffer of records, and how many of them were written."""
     orders, operands = Orders(*packed_orders), program.precompute(operands)
-    student, adapting = orders.student > 0, orders.target_accept > 0
-    corrects = student | (program.stand_in is not None)
+    student, adapting = program.suits_student and orders.student > 0, orders.target_accept > 0
+    corrects = jnp.asarray(student | (program.stand_in is not None))
     width = record_width(program)
     capacity = max(1, min(1024, BUFFER_ELEMENTS // width))
 
@@ -107,6 +108,8 @@ def advance(
         return -log_guide, -stretch(slope, transposed=True)
 
     def energy_and_gradient(u: Any) -> Any:
+        if not program.suits_student:
+            return guided(u)
         return lax.cond(student, jax.value_and_grad(lambda u: -log_student(u)), guided, u)
 
     # Differentiating through the branch would carry the dear side's residuals on the cheap side.
@@ -178,8 +181,8 @@ def advance(
             assert program.propose is not None
             z = position(chain.u)
             proposed, log_ratio = program.propose(operands["propose"], _usual(key), index - 2, z)
-            shift = (
-                inverse_scale @ (proposed - z) if program.dense else (proposed - z) / geometry.scale
+            shift = (jnp.matmul if program.dense else jnp.multiply)(
+                geometry.inverse_scale, proposed - z
             )
             return elsewhere(chain, chain.u + shift), log_ratio
 
@@ -200,8 +203,6 @@ def advance(
         after_correction = jnp.where(orders.jumps > 0, 1, 2)
         start = (jnp.where(corrects, 0, after_correction), chain, jnp.zeros(3, bool))
         return lax.while_loop(lambda c: c[0] < 2 + orders.proposals, move, start)[1:]
-
-    inverse_scale = jnp.linalg.inv(geometry.scale) if program.propose and program.dense else None
 
     def padded(values: Any) -> Any:
         return jnp.pad(values, (0, width - len(STATISTICS) - values.size))

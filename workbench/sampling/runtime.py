@@ -4,7 +4,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -64,6 +64,14 @@ def in_parallel[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]
     # A worker that waited for the pool could wait for ever.
     nested = threading.current_thread().name.startswith(THREAD_NAME)
     return list((map if nested else _pool().map)(in_float64(function), items))
+
+
+def in_background[R](function: Callable[..., R], *arguments: Any) -> Future[R]:
+    """Start `function` on a thread of its own, which a worker can safely wait for."""
+    executor = ThreadPoolExecutor(1)
+    future = executor.submit(in_float64(function), *arguments)
+    executor.shutdown(wait=False)
+    return future
 
 
 def on_device(arrays: Any) -> Any:

@@ -21,6 +21,7 @@ from workbench.sampling.story import Layout, Site, Story, flatten, unflatten
 
 type Operands = dict[str, list[Any]]
 
+DEAR = 6000  # the `work` above which one density is cheaper than a trajectory of gradients
 ALWAYS_DENSE = 400  # parameters; above this a dense metric must be cheap beside the density
 NEVER_DENSE = 4000
 
@@ -48,6 +49,11 @@ class Program:
         """Whether the metric is a full matrix rather than a diagonal."""
         affordable = self.size <= NEVER_DENSE and self.size**2 <= 4 * self.density.work
         return self.size <= ALWAYS_DENSE or affordable
+
+    @property
+    def suits_student(self) -> bool:
+        """Whether a Student-t stand-in could pay: gradients are dear, and there is no other."""
+        return self.density.work >= DEAR and self.size <= 100 and self.stand_in is None
 
     def precompute(self, operands: Operands) -> Operands:
         return {name: getattr(self, name).precompute(own) for name, own in operands.items()}

@@ -16,7 +16,6 @@ FIRST_WINDOW = 100
 WINDOWS = (100, 150, 250, 400, 400)
 SHALLOW_WINDOWS = 4
 SETTLING = 25  # draws at the start of a window that tell nothing about the metric
-DEAR = 6000  # the `work` above which one density is cheaper than a trajectory of gradients
 EFFICIENT_STEPS = (1.12, 0.6, 0.29, 0.14)  # for trees of 3, 7, 15 and 31 leapfrog steps
 MOST_THINNING = 8
 THINNED_DRAW_WORK = 2e7
@@ -70,7 +69,9 @@ def warm_up(chains: Chains, target_accept: float | None, *, allow_student: bool 
                 _adapt_metric(chains, records, correlated=False)
                 records = chains.run(FIRST_WINDOW // 2, target_accept or 0.8, shallow=True)
         for window in WINDOWS:
-            _adapt_metric(chains, records, correlated=window > WINDOWS[0] or not _was_cut_short(records))
+            _adapt_metric(
+                chains, records, correlated=window > WINDOWS[0] or not _was_cut_short(records)
+            )
             records = chains.run(window, target_accept or 0.8)
             if window > WINDOWS[0] and _is_white(chains, records):
                 break
@@ -125,8 +126,7 @@ def _finite_point(starts: Starts, modes: list[Mode], rng: np.random.Generator) -
 def _student_is_promising(chains: Chains) -> bool:
     """Whether gradients are dear, with one mode and no tail heavier than the stand-in's."""
     program, modes = chains.target.program, chains.modes
-    helped = program.stand_in or chains.target.proposals
-    if program.density.work < DEAR or helped or program.size > 100:
+    if not program.suits_student or chains.target.proposals:
         return False
     if not all(len(own) == 1 and own[0].converged and own[0].is_among(modes[0]) for own in modes):
         return False
