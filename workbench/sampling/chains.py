@@ -155,5 +155,6 @@ def _geometry(metric: Metric, inverse_scale: Any, modes: list[Mode]) -> Geometry
         inverses[slot] = mode.inverse_scale @ metric.scale
         weights[slot] = np.exp(log_weight)
         log_heights[slot] = log_weight - np.linalg.slogdet(scales[slot])[1]
-    tables = weights, log_heights, centres, scales, inverses
+    shares = np.cumsum(weights)
+    tables = shares / (shares[-1] if modes else 1), log_heights, centres, scales, inverses
     return Geometry(metric.centre, metric.scale, inverse_scale, *tables)

@@ -15,14 +15,15 @@ from workbench.sampling.story import flatten
 from workbench.sampling.target import Operands, Program, Target
 
 DENSITY_BATCH = 32
-# The lower level compiles a quarter faster and runs as fast. Wide vectors, where the processor
-# has them, speed up a likelihood over many rows by a third. A reduction that is handed to the
-# YNNPACK library keeps the loop around it from being compiled as a whole.
 CPU_OPTIONS: dict[str, Any] = {
-    "xla_backend_optimization_level": 1,
-    "xla_cpu_prefer_vector_width": 512,
-    "xla_cpu_experimental_ynn_fusion_type": "",
+    "xla_backend_optimization_level": 1,  # compiles a quarter faster, and runs as fast
+    "xla_cpu_prefer_vector_width": 512,  # where there are such, a third faster over many rows
+    # Only matrix products go to the YNNPACK library. A sum sent there would break up the loop.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_DOT",
 }
+# Summing in a tree takes three kernels to compile, and short sums are accurate without it.
+SHORT_SUM_OPTIONS = {"xla_disable_hlo_passes": "tree_reduction_rewriter"}
+SHORT_SUM = 10_000
 
 
 class Compiled(NamedTuple):
@@ -57,9 +58,10 @@ def log_densities(target: Target, points: Any) -> Any:
     return np.nan_to_num(np.concatenate(results).T, nan=-np.inf, neginf=-np.inf, posinf=-np.inf)
 
 
-def _compile(function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
-    options = CPU_OPTIONS if jax.default_backend() == "cpu" else {}
-    compiled = in_background(jax.jit(function).lower(*arguments).compile, options)
+def _compile(function: Callable[..., Any], program: Program, *arguments: Any) -> Callable[..., Any]:
+    options = CPU_OPTIONS | (SHORT_SUM_OPTIONS if program.density.largest <= SHORT_SUM else {})
+    lowered = jax.jit(functools.partial(function, program)).lower(*arguments)
+    compiled = in_background(lowered.compile, options if jax.default_backend() == "cpu" else {})
     return lambda *arguments: compiled.result()(*arguments)
 
 
@@ -76,7 +78,7 @@ def _advance(program: Program, operands: Operands) -> Callable[..., Any]:
     key = jax.ShapeDtypeStruct((2,), np.uint32)
     chain = kernel.Chain(vector, vector, key, number, number, number, _floats(5))
     orders = _floats(len(kernel.Orders._fields))
-    return _compile(functools.partial(kernel.advance, program), operands, geometry, orders, chain)
+    return _compile(kernel.advance, program, operands, geometry, orders, chain)
 
 
 def _climb(program: Program, operands: Operands) -> Callable[..., Any] | None:
@@ -84,11 +86,11 @@ def _climb(program: Program, operands: Operands) -> Callable[..., Any] | None:
         return None
     size, flag = program.size, jax.ShapeDtypeStruct((), bool)
     state = newton.Climb(_floats(size), _floats(size, size), _floats(), _floats(), flag, flag)
-    return _compile(functools.partial(newton.climb, program), operands, state, 0)
+    return _compile(newton.climb, program, operands, state, 0)
 
 
 def _densities(program: Program, operands: Operands) -> Callable[..., Any]:
-    def densities(operands: Operands, points: Any, count: Any) -> Any:
+    def densities(program: Program, operands: Operands, points: Any, count: Any) -> Any:
         def fill(row: Any, results: Any) -> Any:
             true = program.log_density(operands, points[row])
             guide = program.log_guide(operands, points[row]) if program.stand_in else true
@@ -96,15 +98,15 @@ def _densities(program: Program, operands: Operands) -> Callable[..., Any]:
 
         return jax.lax.fori_loop(0, count, fill, jnp.zeros((DENSITY_BATCH, 2)))
 
-    return _compile(densities, operands, _floats(DENSITY_BATCH, program.size), 0)
+    return _compile(densities, program, operands, _floats(DENSITY_BATCH, program.size), 0)
 
 
 def _location(program: Program, operands: Operands) -> Callable[..., Any]:
-    def location(operands: Operands) -> Any:
+    def location(program: Program, operands: Operands) -> Any:
         parts = program.location(operands["location"])
         return jnp.stack([flatten(program.latents, part) for part in parts])
 
-    return _compile(location, operands)
+    return _compile(location, program, operands)
 
 
 # The quickest to trace come first, which gives the compiler work while the rest are traced.

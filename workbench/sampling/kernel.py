@@ -39,7 +39,7 @@ class Geometry(NamedTuple):
     centre: Any
     scale: Any
     inverse_scale: Any  # for a model's own proposals; otherwise empty
-    mode_weights: Any  # 0 where a slot is unused
+    mode_shares: Any  # cumulative, so that the last mode and any unused slot have 1
     mode_log_heights: Any  # of each weighted Gaussian at its centre
     mode_centres: Any
     mode_scales: Any
@@ -277,18 +277,16 @@ def _select(condition: Any, chosen: Chain, other: Chain) -> Chain:
 def _propose_mode(key: Any, geometry: Geometry, u: Any) -> tuple[Any, Any]:
     """Draw from the mixture of Laplace approximations; return it and the log Hastings ratio."""
     mode_key, noise_key = random.split(key)
-    cumulative = jnp.cumsum(geometry.mode_weights)
-    mode = jnp.sum(cumulative < random.uniform(mode_key) * cumulative[-1])
+    mode = jnp.sum(geometry.mode_shares < random.uniform(mode_key))
     noise = random.normal(noise_key, u.shape)
     proposed = geometry.mode_centres[mode] + geometry.mode_scales[mode] @ noise
 
-    # A loop over the modes in use. One large array operation would be handed to a library, and
-    # XLA would then no longer compile the whole sampling loop as one function.
+    # A loop, because most slots are unused.
     def add_mode(mode: Any, log_proposals: Any) -> Any:
-        inverse, centre = geometry.mode_inverse_scales[mode], geometry.mode_centres[mode]
-        squares = jnp.array([jnp.sum((inverse @ (end - centre)) ** 2) for end in (u, proposed)])
+        offsets = jnp.stack([u, proposed])[:, None] - geometry.mode_centres[mode]
+        squares = jnp.sum(jnp.sum(geometry.mode_inverse_scales[mode] * offsets, -1) ** 2, -1)
         return jnp.logaddexp(log_proposals, geometry.mode_log_heights[mode] - squares / 2)
 
-    used = jnp.count_nonzero(geometry.mode_weights)
+    used = jnp.sum(geometry.mode_shares < 1) + 1
     backwards, forwards = lax.fori_loop(0, used, add_mode, jnp.full(2, -jnp.inf))
     return proposed, backwards - forwards

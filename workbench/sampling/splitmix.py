@@ -32,9 +32,8 @@ def _as_keys(words: Any) -> Any:
 
 @partial(jax.jit, static_argnums=(1, 2))
 def _bits(key: Any, width: int, shape: tuple[int, ...]) -> Any:
-    return _outputs(key, lax.iota(np.uint64, math.prod(shape)).reshape(shape)).astype(
-        f"uint{width}"
-    )
+    counters = lax.iota(np.uint64, math.prod(shape)).reshape(shape)
+    return _outputs(key, counters).astype(f"uint{width}")
 
 
 SPLITMIX = define_prng_impl(
