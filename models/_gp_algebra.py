@@ -96,20 +96,9 @@ def log_marginal(K: Any, residuals: Any) -> Any:
 @log_marginal.defjvp
 def _log_marginal_slope(given: tuple[Any, Any], changes: tuple[Any, Any]) -> tuple[Any, Any]:
     """With α = K⁻¹r, the gradient is (αα' - K⁻¹) / 2 in K and -α in r."""
-    value, alpha, inverse = _solved(*given)
-    return value, jnp.vdot(jnp.outer(alpha, alpha) - inverse, changes[0]) / 2 - alpha @ changes[1]
-
-
-@jax.custom_jvp
-def _solved(K: Any, residuals: Any) -> tuple[Any, Any, Any]:
+    K, residuals = given
     factor = cholesky(K)
     root = solve_triangular(factor, jnp.eye(len(K)), lower=True)
-    return log_marginal(K, residuals), cho_solve((factor, True), residuals), root.T @ root
-
-
-@_solved.defjvp
-def _solved_slope(given: tuple[Any, Any], changes: tuple[Any, Any]) -> tuple[Any, Any]:
-    """Written out so that a Hessian, too, needs no derivative of the factorisation."""
-    (dK, dr), (value, alpha, inverse) = changes, _solved(*given)
-    slope = jnp.vdot(jnp.outer(alpha, alpha) - inverse, dK) / 2 - alpha @ dr
-    return (value, alpha, inverse), (slope, inverse @ (dr - dK @ alpha), -inverse @ dK @ inverse)
+    alpha, inverse = cho_solve((factor, True), residuals), root.T @ root
+    value = log_marginal(K, residuals)
+    return value, jnp.vdot(jnp.outer(alpha, alpha) - inverse, changes[0]) / 2 - alpha @ changes[1]

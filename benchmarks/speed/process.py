@@ -1,4 +1,4 @@
-"""Start a worker, and give it jobs under a time limit."""
+"""Time other processes: whole commands, and workers that take jobs under a time limit."""
 
 import json
 import os
@@ -6,10 +6,43 @@ import select
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+ROOT = Path(__file__).parents[2]
+COMPILE_LIMIT = 600.0
+OURS = ("built-in", "function")
 PEERS_ENVIRONMENT = ("nutpie low-rank", "nutpie diagonal", "CmdStan")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float  # at the peak, as Linux reports it
+
+
+def time_command(*words: object, **environment: str) -> Cost:
+    """Run a command to its end. A verdict that does not pass is an error like any other."""
+    began = time.perf_counter()
+    with subprocess.Popen(
+        list(map(str, words)),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        cwd=ROOT,
+        env=os.environ | environment,
+    ) as process:
+        printed = process.stdout and process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{process.args!r} failed:\n{printed}")
+    return Cost(time.perf_counter() - began, usage.ru_maxrss / 1024)
+
+
+def print_row(*cells: object, heading: bool = False) -> None:
+    """Print one row of a Markdown table."""
+    row = f"| {' | '.join(map(str, cells))} |"
+    print(f"\n{row}\n|---|{'--:|' * (len(cells) - 1)}" if heading else row, flush=True)
 
 
 class Worker:
@@ -30,7 +63,7 @@ class Worker:
                     stdout=subprocess.PIPE,
                     stderr=log,
                     text=True,
-                    cwd=Path(__file__).parents[2],
+                    cwd=ROOT,
                     env=self._environment,
                     start_new_session=True,  # so that `stop` reaches a sampler's own children
                 )

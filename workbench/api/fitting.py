@@ -1,11 +1,10 @@
 """Fit a model, or simulate from it."""
 
+import math
 import sys
 import time
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from workbench.api import arguments
 from workbench.api.observations import observations
@@ -14,7 +13,7 @@ from workbench.checks.relabel import relabel_chains
 from workbench.results import Data, Values
 from workbench.sampling.compiled import compile_target
 from workbench.sampling.replay import keys_from, simulate_sites
-from workbench.sampling.runtime import cores_shared_by
+from workbench.sampling.runtime import collector_paused, cores_shared_by
 from workbench.sampling.sampler import Sampler
 from workbench.sampling.target import make_target
 from workbench.sampling.warmup import NoFiniteStart
@@ -54,15 +53,14 @@ def fit(
     columns = table.columns if table else arguments.column_names((data or {}).get("X"))
 
     with cores_shared_by(chains):
-        target = make_target(model, clean)
-        arguments.check_storage(
-            "posterior", chains * draws * sum(np.prod(s) for _, s in target.program.outputs)
-        )
-        compile_target(target)
-        # These take a tenth of a first fit, unless they load while the compiler works.
-        from workbench.api.datatree import Groups, name_dimensions
-        from workbench.api.fit import Fit
-
+        with collector_paused():
+            target = make_target(model, clean)
+            width = sum(math.prod(shape) for _, shape in target.program.outputs)
+            arguments.check_storage("posterior", chains * draws * width)
+            compile_target(target)
+            # These take a tenth of a first fit, unless they load while the compiler works.
+            from workbench.api.datatree import Groups, name_dimensions
+            from workbench.api.fit import Fit
         lint(model, clean, target)
         shown = sys.stderr is not None and sys.stderr.isatty() if progress is None else progress
         try:

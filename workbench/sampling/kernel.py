@@ -107,6 +107,7 @@ def advance(
         log_guide, slope = jax.value_and_grad(program.log_guide, 1)(operands, position(u))
         return -log_guide, -stretch(slope, transposed=True)
 
+    @jax.jit  # so that it is traced once for its two uses
     def energy_and_gradient(u: Any) -> Any:
         if not program.suits_student:
             return guided(u)

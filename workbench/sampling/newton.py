@@ -1,7 +1,8 @@
 """Climb to a mode by Newton's method, and keep the whitening of the curvature found there.
 
 Each Hessian is taken in the coordinates that the last one whitened. So the climb does not depend
-on the units of the parameters, and never squares a bad condition number.
+on the units of the parameters, and never squares a bad condition number. The Hessian is a difference
+of gradients, which compiles in far less time than a second derivative and is ample for whitening.
 """
 
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from workbench.sampling.target import Operands, Program
 
 CONVERGED = 1e-4  # squared distance to the mode, in standard deviations
 FLAT = 1e-10  # curvature below this share of the diagonal's is taken for none
+NUDGE = 1e-4  # in standard deviations, once whitened
 HALVINGS, DOUBLINGS = 60, 12
 HESSIAN_ELEMENTS = 2**22  # held at once
 
@@ -29,19 +31,21 @@ class Climb(NamedTuple):
 
 def climb(program: Program, operands: Operands, state: Climb, iterations: Any) -> Climb:
     """Take up to `iterations` Newton steps."""
-    batch = max(1, HESSIAN_ELEMENTS // program.density.largest)
+
+    def at_each(function: Any, points: Any) -> Any:
+        if len(points) * program.density.largest <= HESSIAN_ELEMENTS:
+            return jax.vmap(function)(points)
+        return lax.map(function, points)
 
     def energy_at(z: Any) -> Any:
         return -program.log_guide(operands, z)
 
     def iterate(carry: tuple[Any, Climb]) -> tuple[Any, Climb]:
         count, (z, basis, *_) = carry
-        (energy, gradient), curvature = jax.linearize(jax.value_and_grad(energy_at), z)
-        if batch >= program.size:
-            columns = jax.vmap(curvature)(basis.T)[1]
-        else:
-            columns = lax.map(curvature, basis.T)[1]
-        hessian = columns @ basis
+        points = z + NUDGE * jnp.pad(basis.T, ((1, 0), (0, 0)))
+        energies, gradients = at_each(jax.value_and_grad(energy_at), points)
+        energy, gradient = energies[0], gradients[0]
+        hessian = (gradients[1:] - gradient) @ basis / NUDGE
         finite = jnp.isfinite(energy) & jnp.isfinite(hessian).all() & jnp.isfinite(gradient).all()
 
         diagonal = jnp.abs(jnp.diag(hessian))
@@ -54,8 +58,10 @@ def climb(program: Program, operands: Operands, state: Climb, iterations: Any) -
 
         step = -basis @ slope
         length = _line_search(lambda t: energy_at(z + t * step), energy, distance)
-        # An eigenvalue near the floor is inaccurate, so whiten once more before trusting it.
-        settled = (distance < CONVERGED) & ((jnp.abs(eigenvalues).min() > 1e-6) | (count > 2))
+        # An eigenvalue near zero is inaccurate, so whiten once more before trusting it.
+        settled = (distance < CONVERGED) & (
+            (jnp.abs(eigenvalues).min() > 100 * NUDGE) | (count > 2)
+        )
         finished = ~finite | settled | ((length == 0) & (distance >= CONVERGED))
         z = jnp.where(finished, z, z + length * step)
         energy = jnp.where(finite, energy, jnp.inf)

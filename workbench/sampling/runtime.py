@@ -1,6 +1,7 @@
 """Double precision, worker threads and the compilation cache."""
 
 import functools
+import gc
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -57,6 +58,19 @@ def cores_shared_by(chains: int) -> Iterator[None]:
             yield
     finally:
         _BLAS_LIMITED.release()
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Tracing and importing make many objects and little garbage. Searching them is time lost."""
+    if not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def in_parallel[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
