@@ -14,6 +14,7 @@ from workbench.models import _layers as layers
 from workbench.models._settings import setting
 
 MOST_UNITS = 32  # in the last hidden layer; the cost grows with their square
+FEW_PRODUCTS = 10_000
 
 
 @dataclass(frozen=True)
@@ -34,14 +35,32 @@ class FreedOutputLayer:
         features = jnp.vstack([h.T, jnp.ones(len(h))]) * (units.output_spread * prior_sd)
         rows = jnp.vstack([features, y - units.output_centre])
 
-        # The factor's last row holds the weights' shift, and then the length of the residuals.
-        precision = rows @ rows.T / noise_sd**2 + jnp.eye(size + 1)
-        factor = lax.linalg.cholesky(precision, symmetrize_input=False)
+        # The factor's last column holds the weights' shift, and then the length of the residuals.
+        factor = _upper_factor(_products(rows) / noise_sd**2 + jnp.eye(size + 1))
         lengths = jnp.diag(factor)
         log_scales = jnp.log(lengths[:-1]).sum() + len(y) * jnp.log(np.sqrt(2 * np.pi) * noise_sd)
         numpyro.factor("y", (1 - lengths[-1] ** 2) / 2 - log_scales)
 
         u = numpyro.sample("u", dist.Normal().expand([size]).to_event())
-        standard = solve_triangular(factor[:-1, :-1].T, factor[-1, :-1] + u)
+        standard = solve_triangular(factor[:-1, :-1], factor[:-1, -1] + u)
         numpyro.deterministic("w", prior_sd * standard)
         layers.record_outputs(units.output_centre + standard @ features)
+
+
+# A call to a matrix library would keep a small network's trajectory from being compiled whole.
+
+
+def _products(rows: Any) -> Any:
+    if len(rows) * rows.size > FEW_PRODUCTS:
+        return rows @ rows.T
+    return jnp.sum(rows[:, None] * rows, axis=-1)
+
+
+def _upper_factor(matrix: Any) -> Any:
+    """Cholesky's factor."""
+
+    def eliminate(rest: Any, index: Any) -> tuple[Any, Any]:
+        row = rest[index] * lax.rsqrt(rest[index, index])
+        return rest - jnp.outer(row, row), row
+
+    return lax.scan(eliminate, matrix, jnp.arange(len(matrix)))[1]

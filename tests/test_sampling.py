@@ -1,5 +1,6 @@
 """The engine, through plain NumPyro functions."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -15,7 +16,7 @@ import pytest
 
 import workbench as wb
 from tests.support import assert_mean_is, counting_compilations
-from workbench.sampling import chains
+from workbench.sampling import chains, sampler, warmup
 
 SCHOOLS = {
     "y": np.array([28.0, 8, -3, 7, -1, 1, 18, 12]),
@@ -65,6 +66,51 @@ def test_divergences_bring_a_smaller_step_and_are_recorded():
     attrs = wb.fit(funnel, draws=500).idata.attrs
     assert attrs["retries"] > 0
     assert attrs["discarded_divergences"] >= attrs["retries"]
+
+
+def test_an_attempt_ends_at_its_first_divergence_however_it_is_cut_into_calls(monkeypatch):
+    def funnel():
+        numpyro.sample("x", dist.Normal(0, numpyro.sample("scale", dist.LogNormal(0, 3))))
+
+    first = wb.fit(funnel, draws=300)
+    assert 0 < first.idata.attrs["discarded_divergences"] <= 4 * first.idata.attrs["retries"]
+    monkeypatch.setattr(chains, "FIRST_CALL_WORK", 1.0)
+    monkeypatch.setattr(chains, "SECONDS_PER_CALL", 1e-4)
+    np.testing.assert_equal(wb.fit(funnel, draws=300).draws, first.draws)
+
+
+def test_a_posterior_that_only_looks_gaussian_gets_its_trial_run_after_all(monkeypatch):
+    def walled():
+        x = numpyro.sample("x", dist.Normal().expand([2]))
+        numpyro.factor("wall", -jnp.sum(jnp.maximum(jnp.abs(x) - 3.3, 0) ** 2) * 1e4)
+
+    trials = []
+    monkeypatch.setattr(sampler, "warm_up", lambda *a: trials.append(a) or warmup.warm_up(*a))
+    wb.fit(location, {"y": np.zeros(4)})
+    assert not trials
+    monkeypatch.setattr(warmup, "NEARLY_GAUSSIAN", np.inf)
+    fit = wb.fit(walled)
+    assert len(trials) == 1
+    assert_mean_is(np.abs(fit.draws["x"]) < 1, 0.68269 / 0.99906)
+
+
+def test_a_hierarchy_that_defeats_laplace_ends_with_short_trajectories():
+    rng = np.random.default_rng(0)
+    data = {"y": rng.normal(5, 11, 120), "sigma": np.full(120, 10.0)}
+    fit = wb.fit(eight_schools, data, draws=200)
+    assert fit.idata.attrs["route"] == "adapted metric"
+    assert fit.idata["sample_stats"]["n_steps"].mean() < 64
+
+
+@pytest.mark.parametrize("running", [True, False])
+def test_a_fit_leaves_the_garbage_collector_as_it_was(running):
+    (gc.enable if running else gc.disable)()
+    try:
+        with pytest.raises(ValueError, match="no latent"):
+            wb.fit(lambda: None)
+        assert gc.isenabled() == running
+    finally:
+        gc.enable()
 
 
 def test_new_data_of_the_same_shape_compiles_nothing_and_is_used():

@@ -50,14 +50,15 @@ class Groups:
 
     def make(self, values: Mapping[str, Any], leading: tuple[str, ...] = SAMPLE_DIMS) -> xr.Dataset:
         variables = {}
-        indexes: dict[Any, xr.indexes.PandasIndex] = {}
+        sizes: dict[Any, int] = {}
         for name, value in values.items():
             own = self._dims.get(name, ())
             if len(own) != np.ndim(value) - len(leading):
                 own = tuple(f"{name}_dim_{axis}" for axis in range(np.ndim(value) - len(leading)))
             variable = xr.Variable((*leading, *own), value)
             variables[stored_name(name)] = variable
-            indexes |= {dim: self._index(str(dim), size) for dim, size in variable.sizes.items()}
+            sizes |= zip(variable.dims, variable.shape, strict=True)
+        indexes = {dim: self._index(str(dim), size) for dim, size in sizes.items()}
         coords = {dim: index.create_variables()[dim] for dim, index in indexes.items()}
         return xr.Dataset(variables, xr.Coordinates(coords, indexes))
 

@@ -15,8 +15,8 @@ from workbench.sampling.compiled import compile_target
 from workbench.sampling.replay import keys_from, simulate_sites
 from workbench.sampling.runtime import collector_paused, cores_shared_by
 from workbench.sampling.sampler import Sampler
+from workbench.sampling.start import NoFiniteStart
 from workbench.sampling.target import make_target
-from workbench.sampling.warmup import NoFiniteStart
 
 if TYPE_CHECKING:
     from workbench.api.fit import Fit

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.sampling.compiled import compile_target, log_densities
+from workbench.sampling.compiled import compile_target
 from workbench.sampling.kernel import STATISTICS, Chain, Geometry, Orders, mode_slots
 from workbench.sampling.modes import Mode
 from workbench.sampling.runtime import in_parallel, on_device
@@ -59,6 +59,7 @@ class Chains:
         target: Target,
         rng: np.random.Generator,
         points: Any,
+        log_density: Any,
         metric: Metric,
         modes: list[list[Mode]],
         on_progress: Callable[[int], object],
@@ -68,7 +69,7 @@ class Chains:
         self.thinning = 1
         self.mean_steps = 0.0  # leapfrog steps in a transition of the last whole run
         self.step_size = 1.5 * target.program.size**-0.25
-        self.points, self.log_density = points, log_densities(target, points)[0]
+        self.points, self.log_density = points, log_density
         self._budget = FIRST_CALL_WORK / (target.program.density.work + metric.scale.size + 500)
         self.set_geometry(metric, modes)
 

@@ -29,7 +29,7 @@ SHALLOW_TREE_DEPTH = 5  # enough for a whitened Gaussian
 STEP_JITTER = 0.15  # on a whitened Gaussian, some fixed steps resonate and miss every U-turn
 DAMPING = 0.15  # at the usual 0.05, a short warm-up ends well short of the step that it aims for
 SMALL_MATRIX = 32  # rows
-BUFFER_ELEMENTS = 2**20
+BUFFER_ELEMENTS, MOST_RECORDS = 2**20, 1100
 STATISTICS = ("lp", "energy", "n_steps", "acceptance_rate", "diverging", "corrected", "jumped")
 
 
@@ -96,7 +96,7 @@ def advance(
     student, adapting = program.suits_student and orders.student > 0, orders.target_accept > 0
     corrects = jnp.asarray(student | (program.stand_in is not None))
     width = record_width(program)
-    capacity = max(1, min(1024, BUFFER_ELEMENTS // width))
+    capacity = max(1, min(MOST_RECORDS, BUFFER_ELEMENTS // width))
 
     stretch = _stretching(program, geometry.scale)
 
@@ -236,7 +236,7 @@ def advance(
         return wanted & ((leapfrogs < orders.leapfrog_budget) | (skipped > 0))
 
     chain = chain._replace(key=random.wrap_key_data(chain.key, impl=SPLITMIX))
-    start = (chain, jnp.zeros((capacity, width)), 0, 0.0, 0, jnp.zeros(len(STATISTICS)))
+    start = (chain, lax.empty((capacity, width), float), 0, 0.0, 0, jnp.zeros(len(STATISTICS)))
     chain, records, count, *_ = _as_one_kernel(partial(lax.while_loop, unfinished, step))(start)
     return chain._replace(key=random.key_data(chain.key)), records, count
 

@@ -22,6 +22,7 @@ from workbench.sampling.target import Target
 ITERATIONS = 80
 NEGLIGIBLE = 12.0  # nats of mass below the best mode
 CHEAP_HESSIAN = 2e4  # in `work`; dearer targets get fewer starts
+WORTH_A_THREAD = 1e5
 WORK_PER_CALL = 1e8
 WORK_PER_SEARCH = 2e8  # for the further rounds that several modes call for
 MOST_ROUNDS = 40
@@ -138,16 +139,19 @@ def _climb_all(starts: Starts, points: list[Any], hessian_work: float) -> list[M
     assert climb is not None
     per_call = int(np.clip(WORK_PER_CALL // hessian_work, 1, ITERATIONS))
 
-    def climb_on(state: Climb) -> Climb:
-        if state.finished:
-            return state
-        return Climb(*map(np.asarray, climb(starts.target.operands, state, per_call)))
+    def send(state: Climb) -> Climb:
+        return state if state.finished else climb(starts.target.operands, state, per_call)
+
+    def collect(state: Climb) -> Climb:
+        return Climb(*map(np.asarray, state))
 
     zero, no = np.float64(0), np.False_
     states = [Climb(z, np.diag(starts.near), zero, zero, no, no) for z in points]
     for _ in range(ITERATIONS // per_call):
-        cheap = hessian_work < CHEAP_HESSIAN
-        states = list(map(climb_on, states)) if cheap else in_parallel(climb_on, states)
+        if hessian_work < WORTH_A_THREAD:
+            states = list(map(collect, list(map(send, states))))
+        else:
+            states = in_parallel(lambda state: collect(send(state)), states)
         if all(state.finished for state in states):
             break
     return [

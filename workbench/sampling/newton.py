@@ -1,8 +1,8 @@
 """Climb to a mode by Newton's method, and keep the whitening of the curvature found there.
 
 Each Hessian is taken in the coordinates that the last one whitened. So the climb does not depend
-on the units of the parameters, and never squares a bad condition number. The Hessian is a difference
-of gradients, which compiles in far less time than a second derivative and is ample for whitening.
+on the units of the parameters, and never squares a bad condition number. It is a difference of
+gradients, which compiles sooner than a second derivative and is ample for whitening.
 """
 
 from typing import Any, NamedTuple

@@ -10,11 +10,13 @@ import numpy as np
 from workbench.sampling.chains import Records
 from workbench.sampling.kernel import MAX_TREE_DEPTH
 from workbench.sampling.runtime import in_float64
+from workbench.sampling.start import start_chains
 from workbench.sampling.story import unflatten
 from workbench.sampling.target import Target
-from workbench.sampling.warmup import FIRST_WINDOW, start_chains, warm_up
+from workbench.sampling.warmup import FIRST_WINDOW, SETTLING, tune_without_trial, warm_up
 
 CAREFUL_ACCEPTANCE = (0.95, 0.99, 0.998)
+LEAST_ACCEPTANCE = 0.55
 CHEAP_GUIDE = 10  # with a stand-in this much cheaper, small steps cost less than a second attempt
 RETRY_WORK = 3e11  # no further attempt after one that costs this much
 LONGEST_REJECTION = 40  # a longer stay shows a tail heavier than the stand-in's
@@ -51,7 +53,9 @@ class Sampler:
             self._chains = start_chains(
                 target, np.random.default_rng(seed), chains, self._bar.update
             )
-            self._route = warm_up(self._chains, self._target_accept)
+            route = None if target_accept else tune_without_trial(self._chains)
+            self._untried = route is not None
+            self._route = route or warm_up(self._chains, self._target_accept)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -71,9 +75,14 @@ class Sampler:
         chains = self._chains
         while True:
             acceptance = self._next_acceptance(count) if retry else None
-            with self._bar.stage("sampling", count * len(chains.points)):
-                records = chains.run(count, halts=acceptance is not None)
-            if acceptance and records["diverging"].any():
+            untried, self._untried = self._untried, False
+            settling = SETTLING * untried
+            with self._bar.stage("sampling", (settling + count) * len(chains.points)):
+                records = chains.run(settling + count, halts=acceptance is not None)
+            if untried and _goes_badly(records):
+                with self._bar.stage("warming up"):
+                    self._route = warm_up(chains, self._target_accept)
+            elif acceptance and records["diverging"].any():
                 self._discarded.append(int(records["diverging"].sum()))
                 self._target_accept, previous = acceptance, chains.step_size
                 with self._bar.stage("divergences: finding a smaller step"):
@@ -83,7 +92,7 @@ class Sampler:
                 with self._bar.stage("warming up without the stand-in"):
                     self._route = warm_up(chains, self._target_accept, allow_student=False)
             else:
-                return self._named(records)
+                return self._named(Records(records.table[:, settling:]))
 
     def _next_acceptance(self, count: int) -> float | None:
         """The target of the attempt that a divergence would bring, if one can be afforded."""
@@ -115,6 +124,11 @@ class Sampler:
         if any(self._chains.jumps) or program.propose:
             statistics["jumped"] = records["jumped"] > 0
         return Draws(values, statistics)
+
+
+def _goes_badly(records: Records) -> bool:
+    """Whether a posterior that looked Gaussian needs a trial run after all."""
+    return bool(records["diverging"].any() or records["acceptance_rate"].mean() < LEAST_ACCEPTANCE)
 
 
 def _sticks(rejected: Any) -> bool:

@@ -21,7 +21,7 @@ from workbench.sampling.story import Layout, Site, Story, flatten, unflatten
 
 type Operands = dict[str, list[Any]]
 
-DEAR = 6000  # the `work` above which one density is cheaper than a trajectory of gradients
+DEAR = 15_000  # the `work` above which one density is cheaper than a trajectory of gradients
 ALWAYS_DENSE = 400  # parameters; above this a dense metric must be cheap beside the density
 NEVER_DENSE = 4000
 

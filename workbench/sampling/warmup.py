@@ -1,6 +1,5 @@
 """Choose the metric, the step size and the route, from the modes and from short trial runs."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,10 +7,11 @@ import numpy as np
 from workbench.sampling.chains import Chains, Metric, Records
 from workbench.sampling.compiled import log_densities
 from workbench.sampling.kernel import SHALLOW_TREE_DEPTH, log_student
-from workbench.sampling.modes import Mode, Starts, find_modes
 from workbench.sampling.story import unflatten
-from workbench.sampling.target import Target
 
+STUDENT, LAPLACE, ADAPTED = "Student-t stand-in", "Laplace whitening", "adapted metric"
+PROBES = 32
+NEARLY_GAUSSIAN = 0.35  # the sd, over Laplace draws, of the log density less Laplace's
 FIRST_WINDOW = 100
 WINDOWS = (100, 150, 250, 400, 400)
 SHALLOW_WINDOWS = 4
@@ -21,49 +21,34 @@ MOST_THINNING = 8
 THINNED_DRAW_WORK = 2e7
 
 
-class NoFiniteStart(ValueError):
-    """The density is zero or undefined at every point tried."""
-
-
-def start_chains(
-    target: Target, rng: np.random.Generator, count: int, on_progress: Callable[[int], object]
-) -> Chains:
-    """Start from the Laplace approximation if it is of any use, else near the prior's centre."""
-    starts = Starts(target)
-    rngs = rng.spawn(count)
-    modes = find_modes(starts, rngs)
-    diagonal = starts.near
-    if modes[0]:
-        best = max((own[0] for own in modes), key=lambda mode: mode.log_mass)
-        if _describes_its_neighbourhood(target, best, rng):
-            metric = _pooled_metric(best, [mode for own in modes for mode in own])
-        elif best.converged:
-            diagonal = 1 / np.linalg.norm(best.inverse_scale, axis=0)
-            metric = Metric(best.centre, np.diag(diagonal))
-            modes = [[Mode(own[0].centre, metric.scale, 0.0, False)] for own in modes]
-        else:
-            modes = [[] for _ in modes]
-    if not modes[0]:
-        metric = Metric(starts.centre, np.diag(diagonal) if target.program.dense else diagonal)
-    points = [_finite_point(starts, *own) for own in zip(modes, rngs, strict=True)]
-    return Chains(target, rng, np.array(points), metric, modes, on_progress)
+def tune_without_trial(chains: Chains) -> str | None:
+    """If the posterior is nearly Gaussian, take a Gaussian's best step and return the route."""
+    if not _has_one_mode(chains) or chains.target.program.stand_in or chains.target.proposals:
+        return None
+    u = chains.rng.standard_normal((PROBES, chains.target.program.size))
+    log_ratios = log_densities(chains.target, chains.metric.position(u))[0] + np.sum(u**2, 1) / 2
+    if not np.isfinite(log_ratios).all() or log_ratios.std() > NEARLY_GAUSSIAN:
+        return None
+    chains.student = _student_is_promising(chains)
+    _shorten_trajectories(chains)
+    return STUDENT if chains.student else LAPLACE
 
 
 def warm_up(chains: Chains, target_accept: float | None, *, allow_student: bool = True) -> str:
-    """Tune the chains, and return the name of the route that they will take."""
+    """Tune the chains by trial runs, and return the name of the route that they will take."""
     chains.student = allow_student and _student_is_promising(chains)
     if chains.student:
         records = chains.run(FIRST_WINDOW // 2, 0.8)
         if records["corrected"].mean() < 0.4:
             _shorten_trajectories(chains)
-            return "Student-t stand-in"
+            return STUDENT
         chains.student = False
 
     # Under a poor metric, whole trajectories would cost more than all the rest of the run.
     records = chains.run(FIRST_WINDOW, target_accept or 0.8, shallow=True)
-    route = "Laplace whitening"
+    route = LAPLACE
     if not chains.modes[0] or _was_cut_short(records) or not _is_white(chains, records):
-        route = "adapted metric"
+        route = ADAPTED
         for _ in range(SHALLOW_WINDOWS):
             if _was_cut_short(records):
                 _adapt_metric(chains, records, correlated=False)
@@ -91,44 +76,17 @@ def _shorten_trajectories(chains: Chains) -> None:
     chains.step_size = near[0] if near else chains.step_size
 
 
-def _describes_its_neighbourhood(target: Target, mode: Mode, rng: np.random.Generator) -> bool:
-    """Whether the density one Laplace draw from the mode is roughly what Laplace expects."""
-    noise = rng.standard_normal((8, len(mode.centre)))
-    fall = mode.log_height - log_densities(target, mode.centre + noise @ mode.scale.T)[1]
-    return bool(np.median(fall) < 5 + 5 * len(mode.centre))
-
-
-def _pooled_metric(best: Mode, modes: list[Mode]) -> Metric:
-    """Average the modes' precisions, so that one step size suits even the narrowest."""
-    if all(mode.is_among([best]) for mode in modes):
-        return Metric(best.centre, best.scale)
-    relative = np.concatenate([mode.inverse_scale @ best.scale for mode in modes])
-    root = np.linalg.qr(relative / np.sqrt(len(modes)), mode="r")
-    return Metric(best.centre, best.scale @ np.linalg.inv(root))
-
-
-def _finite_point(starts: Starts, modes: list[Mode], rng: np.random.Generator) -> Any:
-    """Draw a start of positive density: near the mode, then closer in, then elsewhere."""
-    target = starts.target
-    if modes:
-        centre, scale = modes[0].centre, modes[0].scale
-        for shrink in 0.5 ** np.arange(12):
-            point = centre + shrink * scale @ rng.standard_normal(len(centre))
-            if np.isfinite(log_densities(target, point[None])).all():
-                return point
-    for _, points in zip(range(8), starts.rounds(rng, 32), strict=False):
-        finite = np.isfinite(log_densities(target, np.array(points))).all(axis=0)
-        if finite.any():
-            return points[finite.argmax()]
-    raise NoFiniteStart("The model's density is zero or undefined at every starting point tried.")
+def _has_one_mode(chains: Chains) -> bool:
+    first = chains.modes[0]
+    return all(
+        len(own) == 1 and own[0].converged and own[0].is_among(first) for own in chains.modes
+    )
 
 
 def _student_is_promising(chains: Chains) -> bool:
     """Whether gradients are dear, with one mode and no tail heavier than the stand-in's."""
     program, modes = chains.target.program, chains.modes
-    if not program.suits_student or chains.target.proposals:
-        return False
-    if not all(len(own) == 1 and own[0].converged and own[0].is_among(modes[0]) for own in modes):
+    if not program.suits_student or chains.target.proposals or not _has_one_mode(chains):
         return False
     axes = np.eye(program.size)
     probes = np.concatenate([reach * axes for reach in (-8, -4, 4, 8)])
