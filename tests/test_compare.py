@@ -46,7 +46,8 @@ def test_the_table_is_arvizs():
 
 
 def test_psis_agrees_with_the_exact_terms():
-    assert len(assert_near_exact(penguins_fit()).elpd) == 342
+    fit = wb.fit(LinearRegression(), wb.table(PENGUINS, y="body_mass_g", x=INPUTS), draws=10_000)
+    assert len(assert_near_exact(fit).elpd) == 342
 
 
 def test_an_influential_row_gets_a_pareto_warning():
