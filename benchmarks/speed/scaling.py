@@ -13,10 +13,13 @@ LEFT_OUT = ("gp", "schools")  # cubic in its rows; not built in
 
 
 def cost(name: str, rows: int, options: Any) -> Cost:
+    """The median over several data sets, after one more that compiles."""
     worker, out = Worker("built-in", options), str(options.build / "draws.npz")
+    runs = []
     try:
-        worker.ask(COMPILE_LIMIT, case=name, rows=rows, data_seed=options.data_seed)
-        runs = [worker.ask(COMPILE_LIMIT, seed=seed, out=out) for seed in range(options.seeds + 1)]
+        for seed in range(options.seeds + 1):
+            worker.ask(COMPILE_LIMIT, case=name, rows=rows, data_seed=options.data_seed + seed)
+            runs.append(worker.ask(COMPILE_LIMIT, seed=seed, out=out))
     finally:
         worker.stop()
     return Cost(median(run["seconds"] for run in runs[1:]), runs[-1]["megabytes"])

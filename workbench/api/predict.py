@@ -98,7 +98,7 @@ def _mix_gaussians(predictor: Predictor, draws: Values, X: Array) -> Prediction:
     nearly alike, so each is computed once, and only about MIXED_DRAWS of them."""
     step = max(1, len(next(iter(draws.values()))) // MIXED_DRAWS)
     draws = {name: values[::step] for name, values in draws.items()}
-    size = next((n for n in ROW_BLOCKS if n >= len(X)), ROW_BLOCKS[-1])
+    size = _block_size(X)
 
     def padded(rows: Array) -> Array:
         return X[np.resize(rows, size)]
@@ -115,12 +115,16 @@ def _mix_gaussians(predictor: Predictor, draws: Values, X: Array) -> Prediction:
     return Prediction.in_blocks(at, np.split(np.arange(len(X)), range(size, len(X), size)))
 
 
+def _block_size(X: Array) -> int:
+    return next((size for size in ROW_BLOCKS if size >= len(X)), ROW_BLOCKS[-1])
+
+
 class _Blocks:
     """Averages over draws, a block of rows and a batch of draws at a time."""
 
     def __init__(self, predictor: Predictor, draws: Values, X: Array | None) -> None:
         self.predictor, self.draws, self.X = predictor, draws, X
-        self.size = 0 if X is None else next((n for n in ROW_BLOCKS if n >= len(X)), ROW_BLOCKS[-1])
+        self.size = 0 if X is None else _block_size(X)
 
     def average(
         self, function: Callable[..., Any], *by_row: Array, rows: Array | None = None

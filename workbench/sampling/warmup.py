@@ -6,19 +6,19 @@ import numpy as np
 
 from workbench.sampling.chains import Chains, Metric, Records
 from workbench.sampling.compiled import log_densities
-from workbench.sampling.kernel import SHALLOW_TREE_DEPTH, log_student
+from workbench.sampling.kernel import MAX_TREE_DEPTH, SHALLOW_TREE_DEPTH, log_student
 from workbench.sampling.story import unflatten
 
 STUDENT, LAPLACE, ADAPTED = "Student-t stand-in", "Laplace whitening", "adapted metric"
 PROBES = 32
 NEARLY_GAUSSIAN = 0.35  # the sd, over Laplace draws, of the log density less Laplace's
 FIRST_WINDOW = 100
-WINDOWS = (100, 150, 250, 400, 400)
+WINDOWS = (150, 250, 400, 400)
 SHALLOW_WINDOWS = 4
 SETTLING = 25  # draws at the start of a window that tell nothing about the metric
 EFFICIENT_STEPS = (1.12, 0.6, 0.29, 0.14)  # for trees of 3, 7, 15 and 31 leapfrog steps
 MOST_THINNING = 8
-THINNED_DRAW_WORK = 2e7
+THINNED_DRAW_WORK = 1e7
 
 
 def tune_without_trial(chains: Chains) -> str | None:
@@ -47,32 +47,44 @@ def warm_up(chains: Chains, target_accept: float | None, *, allow_student: bool 
     # Under a poor metric, whole trajectories would cost more than all the rest of the run.
     records = chains.run(FIRST_WINDOW, target_accept or 0.8, shallow=True)
     route = LAPLACE
-    if not chains.modes[0] or _was_cut_short(records) or not _is_white(chains, records):
+    if (
+        not chains.modes[0]
+        or _was_cut_short(records, SHALLOW_TREE_DEPTH)
+        or not _is_white(chains, records)
+    ):
         route = ADAPTED
-        for _ in range(SHALLOW_WINDOWS):
-            if _was_cut_short(records):
-                _adapt_metric(chains, records, correlated=False)
-                records = chains.run(FIRST_WINDOW // 2, target_accept or 0.8, shallow=True)
-        for window in WINDOWS:
-            _adapt_metric(
-                chains, records, correlated=window > WINDOWS[0] or not _was_cut_short(records)
-            )
-            records = chains.run(window, target_accept or 0.8)
-            if window > WINDOWS[0] and _is_white(chains, records):
-                break
+        _learn_metric(chains, records, target_accept or 0.8)
         # Curvature that varies enough to defeat Laplace also calls for a more careful step.
         records = chains.run(FIRST_WINDOW * 2, target_accept or 0.9)
     elif target_accept is None:
-        _shorten_trajectories(chains)
+        _shorten_trajectories(chains, boldly=not records["diverging"][:, SETTLING:].any())
     if any(chains.jumps) and not records["jumped"].any():
         chains.set_geometry(chains.metric, [own[:1] for own in chains.modes])
     _choose_thinning(chains, records)
     return route
 
 
-def _shorten_trajectories(chains: Chains) -> None:
+def _learn_metric(chains: Chains, records: Records, target_accept: float) -> None:
+    """Adapt over growing windows, until the draws are white or trajectories stop shortening."""
+    for _ in range(SHALLOW_WINDOWS):
+        if _was_cut_short(records, SHALLOW_TREE_DEPTH):
+            _adapt_metric(chains, records, correlated=False)
+            records = chains.run(FIRST_WINDOW // 2, target_accept, shallow=True)
+    _adapt_metric(chains, records, correlated=not _was_cut_short(records, SHALLOW_TREE_DEPTH))
+    records = chains.run(FIRST_WINDOW, target_accept)
+    for window in WINDOWS:
+        earlier_steps = chains.mean_steps
+        _adapt_metric(chains, records, correlated=True)
+        records = chains.run(window, target_accept)
+        stalled = window > WINDOWS[0] and chains.mean_steps > 0.9 * earlier_steps
+        if _is_white(chains, records) or (stalled and not _was_cut_short(records, MAX_TREE_DEPTH)):
+            break
+
+
+def _shorten_trajectories(chains: Chains, *, boldly: bool = True) -> None:
     """Move to a nearby step at which a whole tree ends just past a unit Gaussian's U-turn."""
-    near = [step for step in EFFICIENT_STEPS if 0.65 < step / chains.step_size < 1.35]
+    most = 1.35 if boldly else 1.0
+    near = [step for step in EFFICIENT_STEPS if 0.65 < step / chains.step_size < most]
     chains.step_size = near[0] if near else chains.step_size
 
 
@@ -86,7 +98,7 @@ def _has_one_mode(chains: Chains) -> bool:
 def _student_is_promising(chains: Chains) -> bool:
     """Whether gradients are dear, with one mode and no tail heavier than the stand-in's."""
     program, modes = chains.target.program, chains.modes
-    if not program.suits_student or chains.target.proposals or not _has_one_mode(chains):
+    if not program.suits_student or not _has_one_mode(chains):
         return False
     axes = np.eye(program.size)
     probes = np.concatenate([reach * axes for reach in (-8, -4, 4, 8)])
@@ -110,9 +122,9 @@ def _spread(chains: Chains, records: Records) -> Any:
     return (points - points.mean(axis=1, keepdims=True)).reshape(-1, points.shape[-1])
 
 
-def _was_cut_short(records: Records) -> bool:
-    """Whether most trajectories ran to the shallow limit. Such draws show false correlations."""
-    return bool(np.mean(records["n_steps"] == 2**SHALLOW_TREE_DEPTH - 1) > 0.5)
+def _was_cut_short(records: Records, depth: int) -> bool:
+    """Whether most trajectories ran to this depth. Such draws show false correlations."""
+    return bool(np.mean(records["n_steps"] == 2**depth - 1) > 0.5)
 
 
 def _is_white(chains: Chains, records: Records) -> bool:
