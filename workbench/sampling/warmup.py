@@ -17,6 +17,7 @@ WINDOWS = (150, 250, 400, 400)
 SHALLOW_WINDOWS = 4
 SETTLING = 25  # draws at the start of a window that tell nothing about the metric
 EFFICIENT_STEPS = (1.12, 0.6, 0.29, 0.14)  # for trees of 3, 7, 15 and 31 leapfrog steps
+DRAWS_PER_EFFECTIVE = 2.5
 MOST_THINNING = 8
 THINNED_DRAW_WORK = 1e7
 
@@ -174,17 +175,17 @@ def _choose_thinning(chains: Chains, records: Records) -> None:
     """Keep one transition in several where they are cheap and successive ones are alike."""
     program, identified = chains.target.program, chains.target.identified
     affordable = THINNED_DRAW_WORK / (chains.mean_steps * program.density.work)
-    thinning = min(_autocorrelation_time(_trial(chains, records)[0]) / 2.5, affordable)
+    thinning = min(_thinning_for(_trial(chains, records)[0]), affordable)
     if thinning >= 2 and identified:
         # A network's weights wander slowly, while the outputs that matter may mix well.
         values = unflatten(program.outputs, chains.run(FIRST_WINDOW).values)
         series = [v.reshape(*v.shape[:2], -1) for name, v in values.items() if name in identified]
-        thinning = min(thinning, _autocorrelation_time(np.concatenate(series, axis=-1)) / 2.5)
+        thinning = min(thinning, _thinning_for(np.concatenate(series, axis=-1)))
     chains.thinning = int(np.clip(thinning, 1, MOST_THINNING))
 
 
-def _autocorrelation_time(points: Any) -> float:
-    """The longest among the columns of (chain, draw, column), judged from one lag."""
+def _thinning_for(points: Any) -> float:
+    """For the slowest column of (chain, draw, column), judged from one lag."""
     centred = points - points.mean(axis=(0, 1))
     series = np.concatenate([centred, np.abs(centred)], axis=-1)
     series = series - series.mean(axis=(0, 1))
@@ -192,4 +193,5 @@ def _autocorrelation_time(points: Any) -> float:
     correlation = np.max(lagged / np.maximum(np.mean(series**2, axis=(0, 1)), 1e-300))
     # The largest of many estimates is too large by about this much, on Fisher's scale.
     excess = np.sqrt(2 * np.log(points.shape[-1]) / points[..., 0].size)
-    return float(np.exp(2 * (np.arctanh(min(correlation, 0.999)) - excess)))
+    autocorrelation_time = np.exp(2 * (np.arctanh(min(correlation, 0.999)) - excess))
+    return float(np.ceil(autocorrelation_time / DRAWS_PER_EFFECTIVE))
