@@ -6,12 +6,14 @@ from pathlib import Path
 
 import arviz_base
 import jax
+import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from scipy import special
 
 from workbench import models
 from workbench.checks.diagnostics import effective_size
+from workbench.sampling.replay import log_joint
 
 GOLDEN = json.loads((Path(__file__).parent / "golden.json").read_text())
 
@@ -63,3 +65,25 @@ def assert_mean_is(draws, expected, its_error=0.0):
     error = np.hypot(series.std(axis=(0, 1)) / np.sqrt(effective_size(series)), np.ravel(its_error))
     z = (series.mean(axis=(0, 1)) - np.ravel(expected)) / error
     assert np.abs(z).max() < -special.ndtri(1e-4 / (2 * z.size)), z
+
+
+def assert_has_the_storys_density(model, data, target):
+    """Where the shortcut is a change of variables, the densities differ by its Jacobian."""
+    program, operands = target.program, target.operands
+    latent = [name for name, site in target.sites.items() if site.kind == "latent"]
+
+    def flat_latents(z):
+        values = program.density(operands["density"], z)[1]
+        return jnp.concatenate([values[name].ravel() for name in latent])
+
+    @jax.jit
+    @jax.vmap
+    def evaluate(z):
+        density, values = program.density(operands["density"], z)
+        return density - jnp.linalg.slogdet(jax.jacfwd(flat_latents)(z))[1], values
+
+    with jax.enable_x64(True):
+        points = np.random.default_rng(0).normal(size=(5, program.size))
+        density, values = jax.tree.map(np.asarray, evaluate(points))
+    story = log_joint(model, data, {name: values[name] for name in latent})
+    np.testing.assert_allclose(density, story, rtol=1e-9)

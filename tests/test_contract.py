@@ -2,15 +2,12 @@
 
 import dataclasses
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import workbench as wb
-from tests.support import counting_compilations
+from tests.support import assert_has_the_storys_density, counting_compilations
 from workbench import models
-from workbench.sampling.replay import log_joint
 from workbench.sampling.target import make_target
 
 EXPORTED = [getattr(models, name) for name in dir(models)]
@@ -39,28 +36,12 @@ def test_passes_where_there_is_a_reference(fit):
 
 
 def test_shortcut_has_the_storys_density(fit):
-    """Where the shortcut is a change of variables, the densities differ by its Jacobian."""
     target = make_target(fit.model, fit.data)
-    program, operands = target.program, target.operands
+    program = target.program
     latent = [name for name, site in fit.sites.items() if site.kind == "latent"]
     if program.complete or program.size != sum(np.prod(fit.sites[n].shape) for n in latent):
         pytest.skip("The shortcut adds or removes variables; the model's own tests compare it.")
-
-    def flat_latents(z):
-        values = program.density(operands["density"], z)[1]
-        return jnp.concatenate([values[name].ravel() for name in latent])
-
-    @jax.jit
-    @jax.vmap
-    def evaluate(z):
-        density, values = program.density(operands["density"], z)
-        return density - jnp.linalg.slogdet(jax.jacfwd(flat_latents)(z))[1], values
-
-    with jax.enable_x64(True):
-        points = np.random.default_rng(0).normal(size=(5, program.size))
-        density, values = jax.tree.map(np.asarray, evaluate(points))
-    story = log_joint(fit.model, fit.data, {name: values[name] for name in latent})
-    np.testing.assert_allclose(density, story, rtol=1e-9)
+    assert_has_the_storys_density(fit.model, fit.data, target)
 
 
 def test_simulates_every_site(fit):

@@ -6,10 +6,11 @@ import pytest
 from scipy import special, stats
 
 import workbench as wb
-from tests.support import counting_compilations, failed_checks
+from tests.support import assert_has_the_storys_density, counting_compilations, failed_checks
 from workbench.estimators import backpropagation as bp
 from workbench.models import LinearRegression, NeuralNetwork
 from workbench.sampling.replay import log_joint
+from workbench.sampling.target import make_target
 
 MODEL, DATA = NeuralNetwork.example()
 X, Y = DATA["X"], DATA["y"]
@@ -66,6 +67,21 @@ def test_a_classifiers_density_is_the_sheets(output, outputs, epsilon):
     wanted = np.log((1 - flips) * p + flips * (1 - p) / (classes - 1)).sum()
     wanted += sum(stats.norm(0, sd).logpdf(W).sum() for W, sd in zip(layers, sds, strict=True))
     assert density(model, y, layers) == pytest.approx(wanted, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        NeuralNetwork((3, 2), "sigmoid", prior_sd=dist.HalfNormal(1.0)),
+        NeuralNetwork((FROZEN[0], 30), prior_sd=np.array([1.0, 0.5, 2.0]), standardise=False),
+    ],
+    ids=["learnt prior", "wide, after a frozen layer"],
+)
+def test_freeing_the_output_layer_is_only_a_change_of_variables(model):
+    model, data, _ = model.prepare(X, 300 + 40 * Y)
+    target = make_target(model, data)
+    assert "u" in dict(target.program.latents)
+    assert_has_the_storys_density(model, data, target)
 
 
 def test_a_mixture_prior_is_soft_weight_sharing():

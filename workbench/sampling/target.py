@@ -53,7 +53,8 @@ class Program:
     @property
     def suits_student(self) -> bool:
         """Whether a Student-t stand-in could pay: gradients are dear, and there is no other."""
-        return self.density.work >= DEAR and self.size <= 100 and self.stand_in is None
+        dear = DEAR * max(1, self.size / 8)  # in more dimensions, more of its moves are rejected
+        return self.density.work >= dear and self.size <= 100 and self.stand_in is None
 
     def precompute(self, operands: Operands) -> Operands:
         return {name: getattr(self, name).precompute(own) for name, own in operands.items()}
