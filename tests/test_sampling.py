@@ -113,6 +113,27 @@ def test_a_fit_leaves_the_garbage_collector_as_it_was(running):
         gc.enable()
 
 
+def test_a_models_numbers_reach_the_compiled_program_in_one_order_in_every_process():
+    code = """
+import numpyro.distributions as dist
+from workbench.sampling.staging import join, split
+numbers, skeleton = split([dist.StudentT(3.0, 1.0, 2.0), dist.Gamma(4.0, 5.0)])
+student, gamma = join(skeleton, iter(numbers))
+print(*numbers, student.df, student.loc, student.scale, gamma.concentration, gamma.rate)
+"""
+    printed = {
+        subprocess.check_output(
+            [sys.executable, "-c", code],
+            cwd=Path(__file__).parent.parent,
+            env=os.environ | {"PYTHONHASHSEED": seed},
+            text=True,
+        )
+        for seed in "123"
+    }
+    assert len(printed) == 1
+    assert printed.pop().split()[-5:] == ["3.0", "1.0", "2.0", "4.0", "5.0"]
+
+
 def test_new_data_of_the_same_shape_compiles_nothing_and_is_used():
     wb.fit(location, {"y": np.zeros(4)})
     with counting_compilations() as compiled:

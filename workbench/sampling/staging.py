@@ -15,6 +15,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax.extend.core import DropVar, Jaxpr, Literal, jaxprs_in_params
+from numpyro.distributions import Distribution
 
 from workbench.sampling.runtime import in_float64
 
@@ -27,7 +28,7 @@ def split(value: Any) -> tuple[list[Any], Any]:
 
     def skeleton(node: Any) -> Any:
         leaves, tree = jax.tree.flatten(node)
-        return tree, tuple(map(slot, leaves))
+        return tree, tuple(slot(leaves[index]) for index in _leaf_order(tree))
 
     def slot(leaf: Any) -> tuple[Any, ...]:
         if isinstance(leaf, float | np.floating):
@@ -57,7 +58,24 @@ def join(skeleton: Any, numbers: Iterator[Any]) -> Any:
         return filled
 
     tree, slots = skeleton
-    return tree.unflatten([fill(*slot) for slot in slots])
+    leaves = {index: fill(*slot) for index, slot in zip(_leaf_order(tree), slots, strict=True)}
+    return tree.unflatten([leaves[index] for index in range(len(leaves))])
+
+
+def _leaf_order(tree: Any, start: int = 0) -> list[int]:
+    """NumPyro lists a distribution's fields in an order that changes from process to process. A
+    program that took them so would seldom be found in the compilation cache."""
+    if tree.num_leaves < 2:
+        return [start] * tree.num_leaves
+    parts = []
+    for child in tree.children():
+        parts.append(_leaf_order(child, start))
+        start += child.num_leaves
+    kind = tree.node_data()[0]
+    names = kind.gather_pytree_data_fields() if issubclass(kind, Distribution) else ()
+    if len(names) == len(parts):
+        parts = [part for _, part in sorted(zip(names, parts, strict=True))]
+    return [index for part in parts for index in part]
 
 
 class _ByType:

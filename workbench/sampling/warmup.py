@@ -17,7 +17,6 @@ WINDOWS = (150, 250, 400, 400)
 SHALLOW_WINDOWS = 4
 SETTLING = 25  # draws at the start of a window that tell nothing about the metric
 EFFICIENT_STEPS = (1.12, 0.6, 0.29, 0.14)  # for trees of 3, 7, 15 and 31 leapfrog steps
-DRAWS_PER_EFFECTIVE = 2.5
 MOST_THINNING = 8
 THINNED_DRAW_WORK = 1e7
 
@@ -187,11 +186,15 @@ def _choose_thinning(chains: Chains, records: Records) -> None:
 def _thinning_for(points: Any) -> float:
     """For the slowest column of (chain, draw, column), judged from one lag."""
     centred = points - points.mean(axis=(0, 1))
-    series = np.concatenate([centred, np.abs(centred)], axis=-1)
+    signed, sizes = (_autocorrelation_time(series) for series in (centred, np.abs(centred)))
+    # Where only sizes are slow, draws alternate in sign, and thinning would undo that gain.
+    return float(max(np.ceil(signed / 2), sizes // 2.5))
+
+
+def _autocorrelation_time(series: Any) -> float:
     series = series - series.mean(axis=(0, 1))
     lagged = np.mean(series[:, 1:] * series[:, :-1], axis=(0, 1))
     correlation = np.max(lagged / np.maximum(np.mean(series**2, axis=(0, 1)), 1e-300))
     # The largest of many estimates is too large by about this much, on Fisher's scale.
-    excess = np.sqrt(2 * np.log(points.shape[-1]) / points[..., 0].size)
-    autocorrelation_time = np.exp(2 * (np.arctanh(min(correlation, 0.999)) - excess))
-    return float(np.ceil(autocorrelation_time / DRAWS_PER_EFFECTIVE))
+    excess = np.sqrt(2 * np.log(series.shape[-1]) / series[..., 0].size)
+    return float(np.exp(2 * (np.arctanh(np.clip(correlation, -0.999, 0.999)) - excess)))
