@@ -42,5 +42,5 @@ SPLITMIX = define_prng_impl(
     seed=lambda seed: _as_keys(seed.astype(np.uint64)),
     split=lambda key, shape: _as_keys(_bits(key, 64, tuple(shape))),
     random_bits=lambda key, width, shape: _bits(key, width, tuple(shape)),
-    fold_in=lambda key, index: _as_keys(_outputs(key, index.astype(np.uint64))),
+    fold_in=lambda key, index: _as_keys(_outputs(key, jnp.asarray(index, np.uint64))),
 )
