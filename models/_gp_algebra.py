@@ -64,11 +64,25 @@ class Process:
 
     def clean_output(self, new_X: Any, y: Any) -> tuple[Any, Any]:
         """The mean and variance of f at new rows, given y."""
-        pairs = Pairs(new_X[:, None], self.X[None], 0.0, self.X[0])
-        rows = jnp.vstack([y - self.values["mean"], covariance(self.kernel, self.values, pairs)])
-        white = solve_triangular(cholesky(self.K), rows.T, lower=True).T
+        white = self._whitened(new_X, y)
         variance = self.prior_variance(new_X) - jnp.sum(white[1:] ** 2, axis=1)
         return self.values["mean"] + white[1:] @ white[0], jnp.maximum(variance, 0)
+
+    def draw_new(self, key: Any, new_X: Any, y: Any) -> Any:
+        """Draw f at new rows, jointly, given y."""
+        white = self._whitened(new_X, y)
+        prior = Process(self.kernel, self.values, new_X)
+        # Rounding error in the difference is a share of the prior's variance, not the posterior's.
+        jitter = 10 * NOISE_FLOOR * prior.prior_variance(new_X).max() + 1e-300
+        factor = cholesky(_add_diagonal(prior.C - white[1:] @ white[1:].T, jitter))
+        noise = jax.random.normal(key, (len(new_X),))
+        return self.values["mean"] + white[1:] @ white[0] + factor @ noise
+
+    def _whitened(self, new_X: Any, y: Any) -> Any:
+        """L⁻¹ times y - mean, and then times each new row's covariances, where K = L L'."""
+        pairs = Pairs(new_X[:, None], self.X[None], 0.0, self.X[0])
+        rows = jnp.vstack([y - self.values["mean"], covariance(self.kernel, self.values, pairs)])
+        return solve_triangular(cholesky(self.K), rows.T, lower=True).T
 
     def leave_one_out(self, y: Any) -> Any:
         """log p(y_i | the other rows), with f integrated out."""

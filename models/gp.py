@@ -135,6 +135,14 @@ class GaussianProcess:
         mean, variance, noise = self.clean_predictive(draw, new_X, X, y)
         return dist.Normal(mean, jnp.sqrt(variance + noise))
 
+    def new_outputs(self, key: Any, draw: Values, new_X: Any, X: Any, y: Any, noisy: bool) -> Any:
+        """One joint draw of f at new rows, or of y if `noisy`."""
+        _check_rows(len(new_X))
+        clean_key, noise_key = jax.random.split(key)
+        process = Process(self.kernel, self.settings_at(draw), X)
+        f = process.draw_new(clean_key, new_X, y)
+        return f + noisy * jnp.sqrt(sum(process.variances)) * jax.random.normal(noise_key, f.shape)
+
     def pointwise(self, draw: Values, X: Any, y: Any) -> Any:
         return Process(self.kernel, self.settings_at(draw), X).leave_one_out(y)
 

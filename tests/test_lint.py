@@ -13,7 +13,7 @@ from numpyro.infer.reparam import LocScaleReparam
 
 import workbench as wb
 from tests.support import counting_compilations
-from workbench.checks.lint import lint_simulation
+from workbench.checks.lint import lint_forwards
 from workbench.checks.probe import Probe
 from workbench.sampling.staging import split
 
@@ -169,9 +169,9 @@ def test_a_story_with_many_kinds_of_site_is_let_through():
 
 
 def test_simulating_checks_the_story_and_ignores_the_observations():
-    lint_simulation(line, {"x": x, "y": np.full(6, np.nan)})
+    lint_forwards(line, {"x": x, "y": np.full(6, np.nan)})
     with pytest.raises(ValueError, match="'obs' simulates"):
-        lint_simulation(observing(lambda e: Careless(e[0]))[0], {"y": None})
+        lint_forwards(observing(lambda e: Careless(e[0]))[0], {"y": None})
 
 
 def test_masked_gaps_fit_as_if_they_were_absent():

@@ -16,6 +16,8 @@ type Array = NDArray[Any]
 type Values = dict[str, Array]
 type Data = Mapping[str, Any]
 type Status = Literal["pass", "fail", "inconclusive", "no-reference"]
+type Of = Literal["observation", "mean"]
+type Simulator = Callable[[int, bool], Array]
 
 STATUS_COLOURS = {
     "pass": "#00785A",
@@ -49,7 +51,8 @@ class Prediction:
     """What a new observation will be at each row.
 
     `sd` includes the noise; `mean_sd` is the part that comes from the parameters.
-    `quantiles(levels, of_mean)` gives one row for each level.
+    `quantiles(levels, of_mean)` gives one row for each level, and `simulate(seed, of_mean)` one for
+    each posterior draw.
     """
 
     mean: Array
@@ -57,6 +60,7 @@ class Prediction:
     mean_sd: Array
     quantiles: Callable[[Array, bool], Array] = field(repr=False, compare=False)
     extrapolated: Array | None = None  # rows far outside the training range
+    simulate: Simulator | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def in_blocks(cls, at: Callable[[Array], "Prediction"], blocks: Sequence[Array]) -> Self:
@@ -69,17 +73,20 @@ class Prediction:
         mean, sd, mean_sd = joined(lambda part: (part.mean, part.sd, part.mean_sd))
         return cls(mean, sd, mean_sd, lambda *asked: joined(lambda part: part.quantiles(*asked)))
 
-    def interval(
-        self, probability: float = 0.9, *, of: Literal["observation", "mean"] = "observation"
-    ) -> tuple[Array, Array]:
+    def interval(self, probability: float = 0.9, *, of: Of = "observation") -> tuple[Array, Array]:
         """Return the lower and upper ends of the central interval."""
         if not 0 < probability < 1:
             raise ValueError(f"probability must lie between 0 and 1, got {probability}.")
-        if of not in ("observation", "mean"):
-            raise ValueError(f"of must be 'observation' or 'mean', got {of!r}.")
         tail = (1 - probability) / 2
-        lower, upper = self.quantiles(np.array([tail, 1 - tail]), of == "mean")
+        lower, upper = self.quantiles(np.array([tail, 1 - tail]), _is_of_mean(of))
         return lower, upper
+
+    def draws(self, seed: int = 0, *, of: Of = "observation") -> Array:
+        """Return new observations, or their means, as (draw, row).
+
+        A draw is one joint outcome of all the rows, so sums and differences of rows are right.
+        """
+        return _draws(self.simulate, seed, of)
 
 
 @dataclass(frozen=True)
@@ -89,6 +96,7 @@ class Classification:
     probabilities: Array
     classes: Array
     extrapolated: Array | None = None  # rows far outside the training range
+    simulate: Simulator | None = field(default=None, repr=False, compare=False)
 
     @property
     def predicted(self) -> Array:
@@ -101,6 +109,24 @@ class Classification:
     def error_probability(self) -> Array:
         """The chance that `predicted` is wrong, Δt*."""
         return np.asarray(1 - self.probabilities.max(axis=-1))
+
+    def draws(self, seed: int = 0, *, of: Of = "observation") -> Array:
+        """Return new labels as (draw, row), or with of="mean" each draw's probabilities."""
+        return _draws(self.simulate, seed, of)
+
+
+def _is_of_mean(of: Of) -> bool:
+    if of not in ("observation", "mean"):
+        raise ValueError(f"of must be 'observation' or 'mean', got {of!r}.")
+    return of == "mean"
+
+
+def _draws(simulate: Simulator | None, seed: int, of: Of) -> Array:
+    if simulate is None:
+        raise ValueError("An exact prediction has no draws. Use fit.predict(new).draws().")
+    if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
+        raise ValueError(f"seed must be a whole number, at least 0; got {seed!r}.")
+    return simulate(int(seed), _is_of_mean(of))
 
 
 @dataclass(frozen=True)

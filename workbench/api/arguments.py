@@ -1,10 +1,12 @@
 """Check a model and its data, and resolve the model's defaults, before anything compiles."""
 
+import copy
 import difflib
 import inspect
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import jax
 import numpy as np
 
 from workbench.results import Array, Data, Prepared
@@ -33,7 +35,7 @@ def prepare(model: Any, data: Data | None, *, optional: tuple[str, ...] = ()) ->
     checked = hasattr(model, "prepare")
     _check_keys(model, data, optional, all_required=checked)
     if not checked:
-        return Prepared(model, {key: _plain(value) for key, value in data.items()})
+        return Prepared(model, {key: _owned(value) for key, value in data.items()})
     try:
         prepared: Prepared = model.prepare(**data)
     except ValueError:
@@ -74,11 +76,11 @@ def whole_number(name: str, value: Any, least: int) -> int:
     return int(value)
 
 
-def check_storage(group: str, numbers: Any) -> None:
+def check_storage(what: str, numbers: Any, remedy: str = "store fewer sites") -> None:
     if numbers > MOST_STORED:
         raise ValueError(
-            f"The {group} group would hold {int(numbers):,} numbers, and the limit is "
-            f"{MOST_STORED:,}. Ask for fewer draws, or store fewer sites."
+            f"{what} would hold {int(numbers):,} numbers, and the limit is {MOST_STORED:,}. "
+            f"Ask for fewer draws, or {remedy}."
         )
 
 
@@ -118,6 +120,20 @@ def _check_keys(model: Any, data: Data, optional: tuple[str, ...], *, all_requir
             raise ValueError(f"The data is missing {name!r}; the model takes {names}.")
 
 
+def _owned(value: Any) -> Any:
+    """A fit must not change when the user later edits what they passed, however deep it lies."""
+    if (array := _plain(value)) is not value:
+        return array
+    return jax.tree.map(lambda leaf: _plain(leaf) if np.ndim(leaf) else leaf, _copied(value))
+
+
+def _copied(value: Any) -> Any:
+    try:
+        return value if callable(value) else copy.deepcopy(value)
+    except TypeError:  # a module or an open file holds no data of the user's
+        return value
+
+
 def _plain(value: Any) -> Any:
     """Copy arrays, lists of numbers and pandas objects into NumPy, floats in double precision."""
     if not (isinstance(value, list) or hasattr(value, "__array__")) or isinstance(
@@ -138,5 +154,4 @@ def _plain(value: Any) -> Any:
 
 
 def _unshared(array: Array, original: Any) -> Array:
-    """A fit must not change when the user later edits their own array."""
     return array if array.flags.owndata and array is not original else array.copy()

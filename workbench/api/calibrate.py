@@ -4,7 +4,7 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Mapping
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from workbench.api import arguments
 from workbench.checks.calibration import Experiment, Outcome, rig_for, run_simulations
+from workbench.checks.causes import explaining_float_codes
 from workbench.checks.forwards import find_observations, left_out
 from workbench.checks.lint import lint
 from workbench.checks.names import scalar_names
@@ -98,14 +99,24 @@ def calibrate(
         raise TypeError(
             f"executor must be a concurrent.futures.Executor, got {type(executor).__name__}."
         )
+    if isinstance(executor, ProcessPoolExecutor) and _forks(executor):
+        raise ValueError(
+            "This executor forks its workers, and JAX hangs after a fork. Use "
+            "ProcessPoolExecutor(mp_context=multiprocessing.get_context('spawn'))."
+        )
     experiment = Experiment(*_resolve(model, data), seed, chains)
-    rig = rig_for(experiment)
+    with explaining_float_codes(experiment.model, experiment.data):
+        rig = rig_for(experiment)
     _lint(experiment, rig.simulate(0)[1])
     for index in range(simulations):  # so that a bad simulation stops the run before any fit
         rig.simulate(index)
     shown = sys.stderr is not None and sys.stderr.isatty() if progress is None else progress
     outcomes = _run(experiment, simulations, executor, shown)
     return _judge(outcomes, [*scalar_names(rig.shapes, {}), LOG_LIKELIHOOD])
+
+
+def _forks(executor: Any) -> bool:
+    return bool(executor._mp_context.get_start_method() == "fork")
 
 
 def _resolve(model: Any, data: Data | None) -> tuple[Any, dict[str, Any], dict[str, str | None]]:

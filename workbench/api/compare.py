@@ -1,25 +1,24 @@
 """Which of several fits would predict new rows best."""
 
 import warnings
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from workbench.api.datatree import stored_name
 from workbench.api.fit import Fit
 from workbench.api.loo import Terms, leave_one_out
-from workbench.results import NoReference, Values
-from workbench.sampling.replay import sites_at
-from workbench.sampling.runtime import in_float64
-from workbench.sampling.staging import trace
-from workbench.sampling.target import offered
+from workbench.results import Array, NoReference
 
 FEWEST_DRAWS = 100
 MOST_EXACT_TERMS = 20_000  # past this the exact terms are slow, and importance sampling is easy
 
 
-def compare(fits: Mapping[str, Fit], *, exact: bool = True) -> pd.DataFrame:
+def compare(
+    fits: Mapping[str, Fit], *, exact: bool = True, prior_factors: Collection[str] = ()
+) -> pd.DataFrame:
     """Rank fits to the same observations by leave-one-out cross-validation, the best first.
 
     elpd, se:        the summed log density of each row given the others, by ArviZ's PSIS
@@ -27,6 +26,9 @@ def compare(fits: Mapping[str, Fit], *, exact: bool = True) -> pd.DataFrame:
     p:               the effective number of parameters
     max_pareto_k, unreliable_rows, warning:  where importance sampling cannot be trusted
     exact_elpd, log_evidence:  from the model's exact form; NaN if it has none, or `exact` is off
+
+    A numpyro.factor could hold part of the likelihood, so it is refused unless `prior_factors`
+    names it as part of the prior.
     """
     if not isinstance(fits, Mapping) or not all(isinstance(fit, Fit) for fit in fits.values()):
         raise TypeError("Pass a dict of named fits, such as {'line': fit, 'curve': other}.")
@@ -34,11 +36,15 @@ def compare(fits: Mapping[str, Fit], *, exact: bool = True) -> pd.DataFrame:
         raise ValueError("There are no fits to compare.")
     first = next(iter(fits))
     for name, fit in fits.items():
+        try:
+            fit.likelihood.require_rows(prior_factors)
+        except ValueError as error:
+            raise ValueError(f"{name!r} cannot be compared. {error}") from None
         if not fit.observed:
             raise ValueError(f"{name!r} has no observed site, so it predicts nothing.")
         if _draw_count(fit) < FEWEST_DRAWS:
             raise ValueError(f"{name!r} has {_draw_count(fit)} draws; {FEWEST_DRAWS} are needed.")
-        if name != first and (difference := _difference(fits[first], fit)):
+        if name != first and (difference := _difference(_Scored.of(fits[first]), _Scored.of(fit))):
             raise ValueError(f"{first!r} and {name!r} cannot be compared: {difference}")
 
     terms = {name: leave_one_out(fit) for name, fit in fits.items()}
@@ -46,6 +52,11 @@ def compare(fits: Mapping[str, Fit], *, exact: bool = True) -> pd.DataFrame:
         raise ValueError(
             f"The fits split their observations into different numbers of terms, {sorted(counts)}. "
             "A multivariate distribution makes its values one term."
+        )
+    if counts == {1}:
+        raise ValueError(
+            f"Site {fits[first].observed[0]!r} is a single term, so there are no rows to leave "
+            "out. Write one distribution for each row, given the others or given latent values."
         )
     order = sorted(fits, key=lambda name: -np.nan_to_num(terms[name].elpd.sum(), nan=-np.inf))
     rows = [_row(name, fits[name], terms[name], terms[order[0]], exact) for name in order]
@@ -98,44 +109,50 @@ def _draw_count(fit: Fit) -> int:
     return int(sizes["chain"] * sizes["draw"])
 
 
-def _difference(one: Fit, other: Fit) -> str | None:
+class _Scored(NamedTuple):
+    """The observations that a fit's likelihood scores, with masked ones left out."""
+
+    target: str | None
+    kept: Array | None  # which rows of a table, or entries under a mask
+    values: Array
+    censoring: Array
+    discrete: Array
+
+    @classmethod
+    def of(cls, fit: Fit) -> "_Scored":
+        parts = []
+        for name, site in fit.likelihood.observed.items():
+            values = fit.idata["observed_data"][stored_name(name)].to_numpy()
+            seen = True if site.seen_values is None else site.seen_values
+            censoring = 0 if site.censoring is None else site.censoring
+            parts.append(
+                list(map(np.ravel, np.broadcast_arrays(seen, values, censoring, site.discrete)))
+            )
+        seen, *columns = map(np.concatenate, zip(*parts, strict=True))
+        kept = fit.complete if seen.all() else seen
+        return cls(fit.encoding and fit.encoding.target, kept, *(c[seen] for c in columns))
+
+
+def _difference(one: _Scored, other: _Scored) -> str | None:
     """Say how two fits' observations differ, if they do."""
-    names = [fit.encoding and fit.encoding.target for fit in (one, other)]
-    ours, theirs = (
-        np.concatenate(
-            [np.ravel(values) for values in fit.idata["observed_data"].data_vars.values()]
-        )
-        for fit in (one, other)
-    )
+    ours, theirs = one.values, other.values
     same = np.array_equal(ours, theirs)
-    if not same and all(names) and names[0] != names[1]:
-        return f"they have different targets, {names[0]!r} and {names[1]!r}."
+    if not same and one.target and other.target and one.target != other.target:
+        return f"they have different targets, {one.target!r} and {other.target!r}."
     remedy = "Fit both to the rows that are complete in every column that either uses."
     if len(ours) != len(theirs):
         return f"they were fitted to different rows, {len(ours):,} and {len(theirs):,}. {remedy}"
-    masks = [fit.complete for fit in (one, other) if fit.complete is not None]
+    masks = [fit.kept for fit in (one, other) if fit.kept is not None]
     if len(masks) == 2 and len(masks[0]) == len(masks[1]) and (masks[0] != masks[1]).any():
-        return f"they left out different rows for missing values. {remedy}"
+        return f"they left out different rows, by masks or for missing values. {remedy}"
     if not same:
         at = int(np.argmax(ours != theirs))
         return (
             f"they have different targets or rows; observation {at} is {ours[at]:g} in one and "
             f"{theirs[at]:g} in the other."
         )
-    if _is_discrete(one) != _is_discrete(other):
+    if (differs := one.censoring != other.censoring).any():
+        return f"observation {differs.argmax()} is censored differently in each."
+    if (one.discrete != other.discrete).any():
         return "one gives its target a probability, and the other a density."
     return None
-
-
-@in_float64
-def _is_discrete(fit: Fit) -> bool:
-    if fit.classes is not None or offered(fit.model, "pointwise"):
-        return fit.classes is not None
-    found: list[bool] = []
-
-    def look(given: Any, draw: Values) -> None:
-        sites = sites_at(given[0], given[1], draw, fit.observed).values()
-        found.extend(site["fn"].support.is_discrete for site in sites)
-
-    trace(look, (fit.model, fit.data), {name: v[0, 0] for name, v in fit.draws.items()})
-    return any(found)

@@ -1,6 +1,6 @@
 """Build ArviZ DataTrees with named dimensions, and read draws back from them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,16 @@ SAMPLE_DIMS = ("chain", "draw")
 def stored_name(site: str) -> str:
     """A DataTree's names cannot contain a slash, and its sample dimensions are taken."""
     return f"{site}_" if site in SAMPLE_DIMS else site.replace("/", ".")
+
+
+def check_names(sites: Iterable[str]) -> None:
+    first: dict[str, str] = {}
+    for site in sites:
+        if (other := first.setdefault(stored_name(site), site)) != site:
+            raise ValueError(
+                f"Sites {other!r} and {site!r} would both be stored as {stored_name(site)!r}. "
+                "Rename one."
+            )
 
 
 def name_dimensions(model: Any, sites: Mapping[str, Site]) -> dict[str, tuple[str, ...]]:

@@ -1,27 +1,33 @@
 """A fit, and what can be done with it."""
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass, is_dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from workbench.api import arguments, new_rows
-from workbench.api.datatree import Groups, name_dimensions, read_draws, stored_name
-from workbench.api.observations import pointwise_log_likelihood, replicate
-from workbench.api.predict import Predictor, new_arguments, predict
+from workbench.api import arguments
+from workbench.api.datatree import SAMPLE_DIMS, Groups, name_dimensions, stored_name
+from workbench.api.observations import Likelihood, pointwise_log_likelihood, replicate
+from workbench.api.prediction import new_rows
+from workbench.api.prediction.blocks import Blocks
+from workbench.api.prediction.functions import function_predictor
+from workbench.api.prediction.predictor import Predictor
+from workbench.api.prediction.results import predict
 from workbench.api.summary import summarise
+from workbench.checks.alarms import alarm
 from workbench.data.encoding import Encoding
 from workbench.data.table import Table
 from workbench.models._text import describe_setting
 from workbench.results import Array, Values, Verdict
-from workbench.sampling.replay import (
-    keys_from,
-    over_draws,
-)
+from workbench.sampling.replay import keys_from, over_draws
 from workbench.sampling.story import Site
+from workbench.sampling.target import offered
+from workbench.sampling.terms import is_imputed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,13 +51,28 @@ class Fit:
     @property
     def draws(self) -> Values:
         """Each site's draws, as (chain, draw, ...)."""
-        return read_draws(self.idata, list(self.sites))[0]
+        stored = self.idata["posterior"].variables
+        return {
+            name: stored[stored_name(name)].transpose(*SAMPLE_DIMS, ...).to_numpy()
+            for name, site in self.sites.items()
+            if site.kind != "observed" and stored_name(name) in stored
+        }
 
     @property
     def identified(self) -> list[str]:
         """The sites worth summarising and diagnosing. A network's weights, for one, are not."""
         declared = getattr(self.model, "identified", self.sites)
-        return [name for name in declared if stored_name(name) in self.idata["posterior"].data_vars]
+        stored = self.idata["posterior"].variables
+        return [n for n in declared if stored_name(n) in stored and not is_imputed(n, self.sites)]
+
+    @property
+    def alarm(self) -> str:
+        """What is plainly wrong with the draws, such as a frozen chain. Usually it is empty."""
+        draws, statistics = self.draws, self.idata.children.get("sample_stats")
+        diverging = None if statistics is None else statistics.variables.get("diverging")
+        latent = [name for name, site in self.sites.items() if site.kind == "latent"]
+        shown = {name: draws[name] for name in self.identified}
+        return alarm(shown, latent, None if diverging is None else diverging.to_numpy())
 
     def summary(self, probability: float = 0.9, **options: Any) -> pd.DataFrame:
         """Return ArviZ's summary, rounded by Monte Carlo error. `options` go to `az.summary`."""
@@ -90,15 +111,22 @@ class Fit:
 
         return write_report(self, path, exact)
 
-    def add_log_likelihood(self) -> xr.DataTree:
-        """Add each observation's log likelihood at each draw to `idata`, for `az.loo`."""
-        return self._add_group("log_likelihood", pointwise_log_likelihood, self._pooled())
+    def add_log_likelihood(self, prior_factors: Collection[str] = ()) -> xr.DataTree:
+        """Add each observation's log likelihood at each draw to `idata`, for `az.loo`.
+
+        Masked observations are left out. `prior_factors` is as for `wb.compare`.
+        """
+        self.likelihood.require_rows(prior_factors)
+        values = self._at_each_draw("log_likelihood", pointwise_log_likelihood, self.latent_draws())
+        seen = {name: values[name][:, :, rows] for name, rows in self.likelihood.seen_rows.items()}
+        return self._add_group("log_likelihood", values | seen, flattened=seen)
 
     def add_posterior_predictive(self, seed: int = 0) -> xr.DataTree:
         """Add a replicate of the observations at each draw to `idata`, for `az.plot_ppc_dist`."""
-        pooled = self._pooled()
-        keys = keys_from(seed, len(next(iter(pooled.values()))))
-        return self._add_group("posterior_predictive", replicate, (keys, pooled))
+        latent = self.latent_draws()
+        keys = keys_from(seed, len(next(iter(latent.values()))))
+        values = self._at_each_draw("posterior_predictive", replicate, (keys, latent))
+        return self._add_group("posterior_predictive", values)
 
     def __repr__(self) -> str:
         sizes = self.idata["posterior"].sizes
@@ -109,6 +137,8 @@ class Fit:
             lines.append(describe_setting(self.model))
         if self.classes is not None:
             lines.append(f"Classes, in order: {', '.join(map(str, self.classes))}.")
+        if warning := self.alarm:
+            lines.insert(1, f"WARNING: {warning}")
         return "\n".join([*lines, *self.notes])
 
     def _repr_html_(self) -> str:
@@ -120,37 +150,53 @@ class Fit:
     def observed(self) -> list[str]:
         return [name for name, site in self.sites.items() if site.kind == "observed"]
 
-    def _pooled(self) -> Values:
-        return {name: v.reshape(-1, *v.shape[2:]) for name, v in self.draws.items()}
+    def latent_draws(self) -> Values:
+        """The latent sites' draws, with the chains joined along one axis."""
+        draws = self.draws
+        latent = [name for name, site in self.sites.items() if site.kind == "latent"]
+        for name in (name for name in latent if name not in draws):
+            raise ValueError(f"The draws have no site {name!r}, which the model needs.")
+        return {name: draws[name].reshape(-1, *draws[name].shape[2:]) for name in latent}
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        """Which sites make up the likelihood, and how each is masked, weighted or censored."""
+        return Likelihood.of(self.model, self.data, self.latent_draws())
 
     def _predict_arrays(self, new: Any, site: str | None) -> Any:
+        latent = {n: v for n, v in self.latent_draws().items() if not is_imputed(n, self.sites)}
         if not hasattr(self.model, "prepare"):
             new = {"X": new.X} if isinstance(new, Table) else new
-            given = new_arguments(self.model, self.sites, new) if isinstance(new, dict) else new
-            data = arguments.prepare(self.model, given).data
-            predictor = Predictor.of(self.model, self.sites, data, self.classes, site)
-            return predict(predictor, self._pooled(), None, self.classes)
+            predictor = function_predictor(self.model, self.sites, self.data, new, site)
+            return predict(Blocks(predictor, latent, {}), None)
+        if site not in (None, *self.observed):
+            raise ValueError(f"Pass site=, one of the observed sites {self.observed}.")
         X = new_rows.checked_inputs(self.model, new, self.data["X"], self.columns)
-        predictor = Predictor.of(self.model, self.sites, self.data, self.classes, site)
-        result = predict(predictor, self._pooled(), X, self.classes)
+        trained = self.data if offered(self.model, "predictive") else {}
+        predictor = Predictor(self.model, trained, site or self.observed[0])
+        result = predict(Blocks(predictor, latent, {"X": X}), self.classes)
         if getattr(self.model, "any_width", False):
             return result
         return new_rows.flag_extrapolation(result, X, self.data["X"])
 
-    def _add_group(self, group: str, function: Any, draws: Any) -> xr.DataTree:
-        sizes = self.idata["posterior"].sizes
-        leading = (sizes["chain"], sizes["draw"])
-        arguments.check_storage(
-            group, np.prod(leading) * sum(np.prod(self.sites[n].shape) for n in self.observed)
-        )
+    def _at_each_draw(self, group: str, function: Any, draws: Any) -> Values:
+        """Something for each observation, as (chain, draw, ...)."""
+        leading = [self.idata["posterior"].sizes[dim] for dim in SAMPLE_DIMS]
+        size = sum(np.prod(self.sites[name].shape) for name in self.observed)
+        arguments.check_storage(f"The {group} group", np.prod(leading) * size)
         values = over_draws(function, (self.model, self.data, self.observed), draws)
-        shaped = {name: v.reshape(*leading, *v.shape[1:]) for name, v in values.items()}
+        return {name: v.reshape(*leading, *v.shape[1:]) for name, v in values.items()}
+
+    def _add_group(
+        self, group: str, values: Values, flattened: Collection[str] = ()
+    ) -> xr.DataTree:
         dims = name_dimensions(self.model, self.sites)
-        dims = {name: dims[name][: value.ndim - 2] for name, value in shaped.items()}
+        dims = {name: dims[name][: value.ndim - 2] for name, value in values.items()}
+        dims |= {name: (stored_name(f"{name}_seen"),) for name in flattened}
         labels = {
             dim: index.to_numpy()
             for g in ("observed_data", "posterior")
             for dim, index in self.idata[g].coords.items()
         }
-        self.idata[group] = Groups(dims, labels).make(shaped)
+        self.idata[group] = Groups(dims, labels).make(values)
         return self.idata

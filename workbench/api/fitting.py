@@ -3,18 +3,22 @@
 import math
 import sys
 import time
+import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from workbench.api import arguments
 from workbench.api.observations import observations
-from workbench.checks.lint import explain_no_start, lint, lint_simulation
+from workbench.checks.causes import explain_no_start, explaining_float_codes
+from workbench.checks.forwards import simulate_once
+from workbench.checks.lint import lint, lint_forwards
 from workbench.checks.relabel import relabel_chains
 from workbench.results import Data, Values
 from workbench.sampling.compiled import compile_target
-from workbench.sampling.replay import keys_from, simulate_sites
+from workbench.sampling.replay import keys_from
 from workbench.sampling.runtime import collector_paused, cores_shared_by
 from workbench.sampling.sampler import Sampler
+from workbench.sampling.staging import stage
 from workbench.sampling.start import NoFiniteStart
 from workbench.sampling.target import make_target
 
@@ -53,14 +57,15 @@ def fit(
     columns = table.columns if table else arguments.column_names((data or {}).get("X"))
 
     with cores_shared_by(chains):
-        with collector_paused():
+        with collector_paused(), explaining_float_codes(model, clean):
             target = make_target(model, clean)
             width = sum(math.prod(shape) for _, shape in target.program.outputs)
-            arguments.check_storage("posterior", chains * draws * width)
+            arguments.check_storage("The posterior group", chains * draws * width)
             compile_target(target)
             # These take a tenth of a first fit, unless they load while the compiler works.
-            from workbench.api.datatree import Groups, name_dimensions
+            from workbench.api.datatree import Groups, check_names, name_dimensions
             from workbench.api.fit import Fit
+        check_names(target.sites)
         lint(model, clean, target)
         shown = sys.stderr is not None and sys.stderr.isatty() if progress is None else progress
         try:
@@ -81,6 +86,8 @@ def fit(
         idata.attrs["target_accept"] = target_accept
     notes = tuple(model.notes(**clean)) if hasattr(model, "notes") else ()
     result = Fit(model, clean, idata, target.sites, classes, columns, notes)
+    if warning := result.alarm:
+        warnings.warn(warning, RuntimeWarning, stacklevel=2)
     if table is None:
         return result
     notes = (*table.notes, *notes)
@@ -92,6 +99,6 @@ def fit(
 def simulate(model: Any, data: Data | None = None, *, seed: int = 0) -> Values:
     """Draw every site once from the prior: the parameters, and then the observations."""
     model, clean, _ = arguments.prepare(model, data, optional=("y",))
-    keys = keys_from(arguments.whole_number("seed", seed, 0), 1)
-    lint_simulation(model, clean)
-    return {name: value[0] for name, value in simulate_sites(model, clean, keys).items()}
+    (key,) = keys_from(arguments.whole_number("seed", seed, 0), 1)
+    lint_forwards(model, clean)
+    return dict(stage(simulate_once, (model, clean), key)(key))

@@ -35,8 +35,7 @@ def leave_one_out(fit: Fit) -> Terms:
 
     That is almost every row of a long table, and sorting their weights would take most of the time.
     """
-    draws = {name: v.reshape(-1, *v.shape[2:]) for name, v in fit.draws.items()}
-    densities = _Densities(fit, draws)
+    densities = _Densities(fit, fit.latent_draws(), fit.likelihood.seen_rows)
     if densities.size > ALWAYS_SMOOTHED:
         terms, span = densities.unsmoothed()
         rows = np.flatnonzero(~(span < LEVEL))
@@ -80,10 +79,15 @@ class _Densities:
     story is run on all its data, and only the terms that are asked for are kept.
     """
 
-    def __init__(self, fit: Fit, draws: Values) -> None:
+    def __init__(self, fit: Fit, draws: Values, seen_rows: Values) -> None:
         self.draws, self.count = draws, len(next(iter(draws.values())))
         rows = {len(value) for value in fit.data.values() if np.ndim(value)}
-        self.size = _count_terms(fit, draws)
+        shapes = _term_shapes(fit, draws)
+        seen = [
+            np.ravel(seen_rows.get(name, np.ones(shape, bool))) for name, shape in shapes.items()
+        ]
+        self.positions = np.flatnonzero(np.concatenate(seen))  # among all the terms, seen or not
+        self.size = len(self.positions)
         self.by_rows = (
             hasattr(fit.model, "prepare")
             and rows == {self.size}
@@ -134,7 +138,7 @@ class _Densities:
     def _chosen(self, start: int, size: int, rows: Array | None = None) -> Any:
         """A block of rows, padded to `size`: their data, or else their positions."""
         rows = np.arange(start, min(start + size, self.size)) if rows is None else rows[start:]
-        padded = np.resize(rows[:size], size)
+        padded = self.positions[np.resize(rows[:size], size)]
         return {key: value[padded] for key, value in self.data.items()} if self.by_rows else padded
 
 
@@ -145,13 +149,10 @@ def _terms(given: Any, draw: Values, chosen: Any) -> Any:
     return flat if data is None else flat[chosen]
 
 
-def _count_terms(fit: Fit, draws: Values) -> int:
+def _term_shapes(fit: Fit, draws: Values) -> dict[str, tuple[int, ...]]:
     """A site whose values are jointly distributed is one term, however many they are."""
     draw = {name: values[0] for name, values in draws.items()}
-    sizes: list[int] = []
-
-    def count(given: Any, draw: Values) -> None:
-        sizes.extend(v.size for v in pointwise_log_likelihood(given, draw).values())
-
-    in_float64(trace)(count, (fit.model, fit.data, fit.observed), draw)
-    return sum(sizes)
+    given = (fit.model, fit.data, fit.observed)
+    traced = in_float64(trace)(pointwise_log_likelihood, given, draw)[0]
+    shapes = traced.outputs.unflatten(traced.jaxpr.out_avals)
+    return {name: shapes[name].shape for name in fit.observed}

@@ -156,12 +156,22 @@ def plot_replicates(fit: Fit, site: str | None = None, column: int = 0) -> Figur
     """
     if not fit.observed or site not in (None, *fit.observed):
         raise NothingToPlot(f"site must be one of the observed sites, {fit.observed}.")
-    site = site or fit.observed[0]
+    site, likelihood = site or fit.observed[0], fit.likelihood
+    own = likelihood.observed[site]
+    if own.weighted:
+        raise NothingToPlot(f"Site {site!r} is scaled, and its replicates would carry no weights.")
+    if likelihood.factors and own.seen_values is not None:
+        raise NothingToPlot(
+            f"Site {site!r} is masked, and factor {likelihood.factors[0]!r} may score the other "
+            "rows, so those that are left need not be like its replicates."
+        )
     size = sum(int(np.prod(fit.sites[name].shape)) for name in fit.observed)
     count = int(np.clip(REPLICATED_ELEMENTS // max(size, 1), 1, REPLICATES))
     idata = _thinned(fit, count).add_posterior_predictive()
     observed = idata["observed_data"][stored_name(site)].to_numpy()
     replicated = idata["posterior_predictive"][stored_name(site)].to_numpy()
+    if own.seen_values is not None:
+        observed = np.where(own.seen_values, observed, np.nan)
     name = target_name(fit, site)
     if fit.sites[site].argument in ("X", "y") and observed.ndim == 2:
         observed, replicated = observed[:, column], replicated[..., column]
@@ -173,6 +183,10 @@ def plot_replicates(fit: Fit, site: str | None = None, column: int = 0) -> Figur
     replicated = replicated.reshape(-1, len(observed))[:, kept].astype(float)
     if not (len(kept) and np.isfinite(replicated).all()):
         raise NothingToPlot(f"Site {site!r} has no finite observations, or no finite replicates.")
+    if own.censoring is not None and own.censoring.any():
+        if np.ptp(own.censoring) > 1:
+            raise NothingToPlot(f"Site {site!r} is censored on both sides, so it has no one curve.")
+        return diagnostics.censored(observed[kept], own.censoring.ravel()[kept], replicated, name)
     return diagnostics.replicates(observed[kept], replicated, name, fit.classes)
 
 

@@ -6,13 +6,14 @@ import textwrap
 from typing import Any
 
 import jax
-import numpyro.distributions as dist
-from numpyro import handlers
 
 from workbench.api.fit import Fit
 from workbench.models._text import describe_setting
 from workbench.report.page import Block, Code, Equations, Facts, Folded, Paragraph
+from workbench.sampling.replay import sites_at
 from workbench.sampling.runtime import in_float64
+from workbench.sampling.staging import trace
+from workbench.sampling.terms import is_factor, unwrap
 
 MOST_FUNCTIONS = 6
 MOST_SITES = 40
@@ -46,22 +47,22 @@ def _distributions(fit: Fit) -> dict[str, str]:
     """Read each site's distribution off a trace, in which nothing is computed."""
     found = {}
 
-    def record(draw: dict[str, Any]) -> None:
-        story = handlers.substitute(handlers.seed(fit.model, 0), draw)
-        for name, site in handlers.trace(story).get_trace(**fit.data).items():
+    def record(given: Any, draw: dict[str, Any]) -> None:
+        for name, site in sites_at(*given, draw).items():
             if site["type"] == "sample":
-                factor = isinstance(site["fn"], dist.Unit)
-                found[name] = "a factor" if factor else f"~ {_family(site['fn'])}"
+                found[name] = "a factor" if is_factor(site) else f"~ {_family(site['fn'])}"
 
-    jax.eval_shape(record, {name: values[0, 0] for name, values in fit.draws.items()})
+    trace(
+        record,
+        (fit.model, fit.data),
+        {name: values[0] for name, values in fit.latent_draws().items()},
+    )
     return dict(list(found.items())[:MOST_SITES])
 
 
 def _family(distribution: Any) -> str:
     """A parameter that the story computes is shown by its name alone."""
-    wrappers = dist.ExpandedDistribution | dist.Independent | dist.MaskedDistribution
-    while isinstance(distribution, wrappers):
-        distribution = distribution.base_dist
+    distribution = unwrap(distribution)[0]
     given = {n: v for n, v in vars(distribution).items() if n in distribution.arg_constraints}
     parameters = (
         f"{name}={'…' if isinstance(value, jax.core.Tracer) else describe_setting(value)}"

@@ -6,12 +6,13 @@ from functools import partial
 from numbers import Real
 from typing import Any
 
+import jax
 import numpy as np
 
 from workbench.api import arguments
 from workbench.api.datatree import read_draws
 from workbench.api.fit import Fit
-from workbench.api.predict import Predictor
+from workbench.api.prediction.predictor import Draw, Predictor
 from workbench.checks.automatic import automatic_reference
 from workbench.checks.density import check_density
 from workbench.checks.diagnostics import Health, diagnose
@@ -21,6 +22,7 @@ from workbench.checks.sequential import draw_until
 from workbench.checks.verdict import Examiner, check_sites, without_reference
 from workbench.exact.posterior import Posterior
 from workbench.results import Array, Check, Data, NoReference, Values, Verdict
+from workbench.sampling.replay import keys_from, over_draws
 from workbench.sampling.sampler import Sampler
 from workbench.sampling.story import Site, describe
 from workbench.sampling.target import make_target, offered
@@ -77,7 +79,7 @@ def verify(
         notes = (SHARES_DENSITY, *notes)
         if skipped := [name for name in subject.latent if name not in draws]:
             notes += (f"The draws lack {', '.join(skipped)}, so only the rest is checked.",)
-    examiner = Examiner(exact, labels, subject.prediction(exact, draws))
+    examiner = Examiner(exact, labels, subject.prediction(exact))
     draws = examiner.ordered(draws)
     health = health_of(draws, diverging)
     tally = examiner.tally(draws) if health.testable else None
@@ -165,26 +167,31 @@ class _Subject:
         except NoReference as why:
             raise NoReference(f"{refusal or why} {TRY_CALIBRATION}") from None
 
-    def prediction(
-        self, exact: Posterior, draws: Values
-    ) -> tuple[Any, Callable[[Values], Any]] | None:
+    def prediction(self, exact: Posterior) -> tuple[Any, Callable[[Values], Any]] | None:
         """The exact prediction at a few rows, and a function that gives each draw's."""
         if exact.predict is None or "X" not in self.data or hasattr(self.model, "prediction"):
             return None
         if hasattr(self.model, "predictive") and not offered(self.model, "predictive"):
             return None  # a subclass changed a story that cannot be run at new rows
-        rows = probe_rows(self.data["X"])
-        expected = exact.predict(rows)
-        classes = getattr(expected, "classes", None)  # a plain function declares none
-        predictor = Predictor.of(self.model, self.sites, self.data, classes)
-        name, shape = next(iter(exact.shapes.items()))
+        observed = [name for name, site in self.sites.items() if site.kind == "observed"]
+        needed = self.latent
+        if len(observed) != 1 or not set(needed) <= set(exact.shapes):
+            return None
+        rows = {"X": probe_rows(self.data["X"])}
+        expected = exact.predict(rows["X"])
+        trained = self.data if offered(self.model, "predictive") else {}
+        predictor = Predictor(self.model, trained, observed[0])
+        summary = Predictor.probabilities if hasattr(expected, "classes") else Predictor.moments
 
         def given_draws(values: Values) -> Any:
-            leading = values[name].shape[: values[name].ndim - len(shape)]
-            return predictor.given_each_draw(values, rows, leading)
+            first = values[needed[0]]
+            leading = first.shape[: first.ndim - len(exact.shapes[needed[0]])]
+            pooled = {name: values[name].reshape(-1, *exact.shapes[name]) for name in needed}
+            each = Draw(pooled, keys_from(0, int(np.prod(leading))))
+            results = over_draws(lambda g, draw: summary(g[0], draw, g[1]), (predictor, rows), each)
+            return jax.tree.map(lambda r: r.reshape(*leading, *r.shape[1:]), results)
 
-        needed = [name for name in self.latent if name in draws]
-        return (expected, given_draws) if set(needed) <= set(exact.shapes) else None
+        return expected, given_draws
 
     def density_checks(self, examiner: Examiner) -> list[Check]:
         """Evaluate both densities at the reference's own draws, where it has every latent site."""

@@ -11,24 +11,25 @@ import jax
 import numpy as np
 from numpyro import handlers
 
-from workbench.checks.forwards import simulate_once
+from workbench.checks.forwards import simulate_to_fit
 from workbench.checks.ranks import THINNED, rank_among, smallest_ess
 from workbench.checks.relabel import relabel_chains
 from workbench.exact.posterior import stack
 from workbench.results import Array, Values
 from workbench.sampling.compiled import compile_target
-from workbench.sampling.replay import keys_from, sites_at
+from workbench.sampling.replay import keys_from, terms_at
 from workbench.sampling.runtime import in_float64
 from workbench.sampling.sampler import Sampler
-from workbench.sampling.staging import split, stage
+from workbench.sampling.staging import split, stage, trace
 from workbench.sampling.target import Target, make_target, offered
+from workbench.sampling.terms import is_imputed
 
 FIRST_DRAWS = 300  # over all the chains; doubled until the ESS is enough
 MOST_DOUBLINGS = 5
 BLOCK = 320  # draws whose log likelihood one compiled call gives
 HELPS = ("shortcut", "stand_in", "propose", "complete", "starts", "whitened")
 
-_tracing = threading.Lock()  # NumPyro keeps one stack of handlers for all threads
+_building = threading.Lock()  # so that threads share one compilation
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def run_simulations(experiment: Experiment, indices: Sequence[int]) -> list[Outc
 
 
 def rig_for(experiment: Experiment) -> "Rig":
-    with _tracing:
+    with _building:
         return _latest_rig(experiment)
 
 
@@ -81,22 +82,25 @@ class Rig:
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment
         model, data = experiment.model, experiment.data
-        self._simulate = stage(simulate_once, (model, data), keys_from(0, 1)[0])
+        self._simulate = stage(simulate_to_fit, (model, data), keys_from(0, 1)[0])
         self._helped = any(offered(model, name) for name in HELPS)
         if self._helped and not all(experiment.observed.values()):
             raise ValueError("A model that helps its sampler must observe its arguments unchanged.")
+
+        if trace(simulate_to_fit, (model, data), keys_from(0, 1)[0])[2]:
+            # The story takes JAX arrays, and may need them: a loop cannot index NumPy's.
+            data = jax.tree.map(lambda v: jax.device_put(v) if np.ndim(v) else v, data)
 
         def conditioned(observations: Values) -> None:
             handlers.condition(model, observations)(**data)
 
         def log_likelihood(_: None, draws: Values, observations: Values) -> Any:
             def at(draw: Values) -> Any:
-                sites = sites_at(conditioned, {"observations": observations}, draw, observed)
-                return sum(site["fn"].log_prob(site["value"]).sum() for site in sites.values())
+                terms = terms_at(conditioned, {"observations": observations}, draw)
+                return sum(term.log_density().sum() for term in terms.values())
 
             return jax.lax.map(at, draws)
 
-        observed = list(experiment.observed)
         truth, observations = self.simulate(0)
         self._symmetry = getattr(model, "symmetry", None)
         self._template = replace(
@@ -105,7 +109,7 @@ class Rig:
         sites = self._template.sites
         self._latent = [name for name, site in sites.items() if site.kind == "latent"]
         self._log_likelihood = stage(log_likelihood, None, self._block(truth), observations)
-        shown = getattr(model, "identified", sites)
+        shown = [n for n in getattr(model, "identified", sites) if not is_imputed(n, sites)]
         self.shapes = {name: sites[name].shape for name in shown if name in truth and name in sites}
 
     def simulate(self, index: int) -> tuple[Values, Values]:
@@ -139,7 +143,7 @@ class Rig:
 
     def _target(self, observations: Values) -> Target:
         experiment = self.experiment
-        with _tracing:
+        with _building:
             if self._helped:
                 given = {str(experiment.observed[n]): value for n, value in observations.items()}
                 target = make_target(experiment.model, experiment.data | given)

@@ -1,4 +1,4 @@
-"""Run a story forwards for calibration, and refuse one whose simulations are not its own."""
+"""Run a story forwards from its prior, and refuse one whose simulations are not its own."""
 
 import inspect
 from collections.abc import Iterator, Mapping
@@ -7,12 +7,10 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from numpyro import handlers
-from numpyro.distributions import Unit
-from numpyro.primitives import Messenger
 
-from workbench.sampling.replay import Unobserved, as_key
+from workbench.sampling.replay import as_key, simulated_sites
 from workbench.sampling.story import Site, Story, describe
+from workbench.sampling.terms import CENSORED, is_observed, refuse_unless_generative, unwrap
 
 
 def left_out(story: Story, data: Mapping[str, Any]) -> list[str]:
@@ -44,39 +42,32 @@ def _observed(sites: Mapping[str, Site]) -> Iterator[tuple[str, str | None]]:
     return ((name, site.argument) for name, site in sites.items() if site.kind == "observed")
 
 
-def simulate_once(given: tuple[Story, dict[str, Any]], key: Any) -> tuple[Any, Any]:
+def simulate_once(given: tuple[Story, dict[str, Any]], key: Any) -> dict[str, Any]:
+    """While tracing: a draw of every site."""
+    return _values(_simulated(given, key, "simulated"))
+
+
+def simulate_to_fit(given: tuple[Story, dict[str, Any]], key: Any) -> tuple[Any, Any]:
     """While tracing: a draw of every site, and whether each lies in its support."""
-    story, data = given
-    guard = _Guard()
-    try:
-        with handlers.trace() as sites, handlers.seed(rng_seed=as_key(key)), guard, Unobserved():
-            story(**data)
-    except NotImplementedError:
-        raise ValueError(
-            f"Site {guard.latest!r} cannot be simulated. Calibration needs proper priors, and "
-            "distributions that have a sampler."
-        ) from None
-    kept = {n: s for n, s in sites.items() if s["type"] in ("sample", "deterministic")}
-    inside = {
-        name: jnp.all(site["fn"].support(site["value"])) & jnp.isfinite(site["value"]).all()
-        for name, site in kept.items()
-        if site["type"] == "sample"
-    }
-    return {name: site["value"] for name, site in kept.items()}, inside
-
-
-class _Guard(Messenger):
-    """Stop at any part of the density that a simulation would pass over."""
-
-    latest = ""
-
-    def process_message(self, msg: dict[str, Any]) -> None:
-        if msg["type"] != "sample":
-            return
-        self.latest = msg["name"]
-        if isinstance(msg["fn"], Unit) or msg["scale"] is not None:
+    sites, inside = _simulated(given, key, "calibrated"), {}
+    for name, site in sites.items():
+        if is_observed(site) and isinstance(unwrap(site["fn"])[0], CENSORED):
             raise ValueError(
-                f"Site {self.latest!r} is a factor, or is scaled. That changes the density but "
-                "not the simulations, so the model cannot be calibrated. Write it as a plain "
-                "numpyro.sample."
+                f"Site {name!r} is censored, and the story does not say when: its simulations are "
+                "all uncensored, so the model cannot be calibrated. Calibrate it without the "
+                "censoring, and check the censored fit by wb.verify."
             )
+        if site["type"] == "sample":
+            value = site["value"]
+            inside[name] = jnp.all(site["fn"].support(value)) & jnp.isfinite(value).all()
+    return _values(sites), inside
+
+
+def _simulated(given: tuple[Story, dict[str, Any]], key: Any, purpose: str) -> dict[str, Any]:
+    sites = simulated_sites(*given, as_key(key), {})
+    refuse_unless_generative(sites, purpose)
+    return sites
+
+
+def _values(sites: dict[str, Any]) -> dict[str, Any]:
+    return {n: s["value"] for n, s in sites.items() if s["type"] in ("sample", "deterministic")}

@@ -4,13 +4,15 @@ JAX clamps an index that is out of range, or drops the update, and says nothing.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from jax import lax
 from jax.experimental import checkify
 from jax.extend.core import Jaxpr, Literal, jaxprs_in_params
+
+FEWEST_ROWS = 8  # a smaller square may be rows by components, which are as many by chance
 
 
 def depends_on(jaxpr: Jaxpr, sources: Iterable[Any]) -> list[bool]:
@@ -24,6 +26,26 @@ def depends_on(jaxpr: Jaxpr, sources: Iterable[Any]) -> list[bool]:
         if any(map(is_reached, equation.invars)):
             reached.update(equation.outvars)
     return list(map(is_reached, jaxpr.outvars))
+
+
+def outer_broadcasts(jaxpr: Jaxpr, sources: Iterable[Any]) -> Iterator[tuple[Any, int]]:
+    """The steps that make a square from a column and a row, just one of which comes from `sources`.
+
+    Distances and kernels do not count: their column and their row are alike in that.
+    """
+    reached = set(sources)
+    for equation in jaxpr.eqns:
+        inputs = [variable for variable in equation.invars if not isinstance(variable, Literal)]
+        shape = getattr(equation.outvars[0].aval, "shape", ()) if equation.outvars else ()
+        if len(shape) == 2 and shape[0] == shape[1] >= FEWEST_ROWS:
+            columns, rows = (
+                {variable in reached for variable in inputs if variable.aval.shape in shapes}
+                for shapes in ([(shape[0], 1)], [(1, shape[0]), shape[:1]])
+            )
+            if columns and rows and len(columns | rows) == 2:
+                yield equation, shape[0]
+        if not reached.isdisjoint(inputs):
+            reached.update(equation.outvars)
 
 
 def indexes(equation: Any) -> bool:

@@ -43,7 +43,7 @@ def predictive_statistics(
         )
 
     def moments(draws: Values) -> Array:
-        mean, variance = given_draws(draws)
+        mean, variance, _ = given_draws(draws)
         score = (mean - exact.mean) / sd
         both = np.stack([score, score**2 + variance / sd**2], axis=mean.ndim - sd.ndim)
         return both.reshape(*mean.shape[: mean.ndim - sd.ndim], -1)

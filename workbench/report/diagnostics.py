@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -99,6 +100,27 @@ def replicates(
     axis.set(xlabel=short(name), ylabel="share of observations below")
     axis.plot([], [], color="black", label="data")
     axis.plot([], [], color=SAMPLED, label="sampled data sets")
+    legend_above(figure, axis)
+    return figure
+
+
+def censored(observed: Array, censoring: Array, replicated: Array, name: str) -> Figure:
+    """The Kaplan-Meier estimate of the uncensored values, against uncensored replicates.
+
+    `censoring` is 0 for a value that was seen. The rest are all 1, or all -1 if censored leftwards.
+    """
+    from scipy import stats
+
+    side = np.sign(censoring.sum())
+    estimate = stats.ecdf(stats.CensoredData.right_censored(side * observed, censoring != 0)).sf
+    places = np.sort(side * estimate.quantiles)
+    figure, (axis,) = panels(size=(7.0, 3.4))
+    step = partial(axis.step, places, where="post" if side > 0 else "pre")
+    for each in replicated:
+        step(stats.ecdf(side * each).sf.evaluate(side * places), color=SAMPLED, alpha=0.25, lw=1)
+    step(estimate.evaluate(side * places), color="black", label="data, by Kaplan-Meier")
+    axis.plot([], [], color=SAMPLED, label="sampled data sets")
+    axis.set(xlabel=short(name), ylabel=f"share {'above' if side > 0 else 'below'}")
     legend_above(figure, axis)
     return figure
 

@@ -1,19 +1,18 @@
 """Run a story again at given draws: forwards to simulate, or to read off its observed sites."""
 
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpyro import handlers
-from numpyro.distributions import Unit
 from numpyro.infer.util import log_density
-from numpyro.primitives import Messenger
 
 from workbench.sampling.runtime import in_float64
 from workbench.sampling.staging import stage, trace
-from workbench.sampling.story import Story, is_latent
+from workbench.sampling.story import Story, run
+from workbench.sampling.terms import Message, Term, is_latent, is_observed, spanning
 
 BATCH_ELEMENTS = 2**20
 LARGEST_BATCH = 1000
@@ -48,13 +47,13 @@ def in_batches(
 
     compiled = stage(batched, given, batch_at(0), size, *inputs)
 
-    def run(*inputs: Any) -> Iterator[tuple[int, Any]]:
+    def batches(*inputs: Any) -> Iterator[tuple[int, Any]]:
         for start in range(0, count, size):
             used = min(size, count - start)
             results = compiled(batch_at(start), used, *inputs)
             yield used, results if reduce else jax.tree.map(lambda r, used=used: r[:used], results)
 
-    return run
+    return batches
 
 
 def over_draws(function: Callable[..., Any], given: Any, draws: Any) -> Any:
@@ -72,30 +71,21 @@ def log_joint(story: Story, data: Mapping[str, Any], draws: Mapping[str, Any]) -
     )
 
 
-def sites_at(
-    story: Story, data: Mapping[str, Any], draw: Mapping[str, Any], observed: list[str]
-) -> dict[str, Any]:
-    """While tracing: the `observed` sites of the story, with its latent sites set to `draw`."""
+def sites_at(story: Story, data: Mapping[str, Any], draw: Mapping[str, Any]) -> dict[str, Any]:
+    """While tracing: every site of the story, with its latent sites set to `draw`."""
 
-    def value_of(site: Mapping[str, Any]) -> Any:
-        name = site["name"]
-        if not is_latent(site) or name in observed:
-            return None
-        if name not in draw:
-            raise ValueError(f"The draws have no site {name!r}, which the model needs.")
-        return draw[name]
+    def value_of(site: Message) -> Any:
+        if is_latent(site) and site["name"] not in draw:
+            raise ValueError(f"The draws have no site {site['name']!r}, which the model needs.")
+        return draw[site["name"]] if is_latent(site) else None
 
-    replayed = handlers.substitute(handlers.seed(story, 0), substitute_fn=value_of)
-    sites = handlers.trace(replayed).get_trace(**data)
-    for name, site in sites.items():
-        if is_latent(site) and name in draw:
-            wanted = site["fn"].shape(site["kwargs"].get("sample_shape", ()))
-            if wanted != jnp.shape(draw[name]):
-                raise ValueError(
-                    f"With this data, site {name!r} has shape {wanted}, "
-                    f"but it was fitted with shape {jnp.shape(draw[name])}."
-                )
-    return {name: sites[name] for name in observed}
+    return run(story, data, value_of)
+
+
+def terms_at(story: Story, data: Mapping[str, Any], draw: Mapping[str, Any]) -> dict[str, Term]:
+    """While tracing: the observed sites, with the latent ones set to `draw`."""
+    sites = sites_at(story, data, draw)
+    return {name: Term(site) for name, site in sites.items() if is_observed(site)}
 
 
 def keys_from(seed: int | np.random.SeedSequence, count: int) -> Any:
@@ -107,28 +97,31 @@ def as_key(numbers: Any) -> Any:
     return jax.random.wrap_key_data(numbers, impl="threefry2x32")
 
 
-def simulate_sites(story: Story, data: Mapping[str, Any], keys: Any) -> dict[str, Any]:
-    """Draw every site from the prior, observed ones included, once for each of `keys`."""
+def draw_afresh(site: Message, key: Any) -> Any:
+    """While tracing: a new value for a site, in the shape of any that it has, by a key of its own.
 
-    def run(given: tuple[Story, dict[str, Any]], key: Any) -> dict[str, Any]:
-        with handlers.trace() as sites, handlers.seed(rng_seed=as_key(key)), Unobserved():
-            given[0](**given[1])
-        kept = (s for s in sites.values() if s["type"] in ("sample", "deterministic"))
-        return {s["name"]: s["value"] for s in kept if not isinstance(s.get("fn"), Unit)}
-
-    return dict(over_draws(run, (story, dict(data)), keys))
-
-
-class Unobserved(Messenger):
-    """Draw each observed site afresh, in the shape of its data."""
-
-    def process_message(self, msg: dict[str, Any]) -> None:
-        if msg["type"] == "sample" and msg["is_observed"] and not isinstance(msg["fn"], Unit):
-            msg["fn"] = spanning(msg["fn"], msg["value"])
-            msg["value"], msg["is_observed"] = None, False
+    Inside `scan`, the site's own key comes first: NumPyro continues a forecast by it.
+    """
+    if (own := site["kwargs"].get("rng_key")) is None:
+        step = site["infer"].get("_scan_current_index", 0)
+        own = jax.random.fold_in(jax.random.fold_in(key, zlib.crc32(site["name"].encode())), step)
+    distribution = site["fn"] if site["value"] is None else spanning(site["fn"], site["value"])
+    try:
+        return distribution.sample(own, site["kwargs"].get("sample_shape", ()))
+    except NotImplementedError:
+        raise ValueError(
+            f"Site {site['name']!r} cannot be simulated: its distribution has no `sample`. A "
+            "simulation needs proper priors, and distributions that have a sampler."
+        ) from None
 
 
-def spanning(distribution: Any, value: Any) -> Any:
-    """Expand a distribution over the axes along which `value` broadcasts against it."""
-    batch = jnp.shape(value)[: jnp.ndim(value) - distribution.event_dim]
-    return distribution.expand(jnp.broadcast_shapes(batch, distribution.batch_shape))
+def simulated_sites(
+    story: Story, data: Mapping[str, Any], key: Any, given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """While tracing: every site drawn afresh, observed ones included, unless it is `given`."""
+
+    def value_of(site: Message) -> Any:
+        known = is_latent(site) and site["name"] in given
+        return given[site["name"]] if known else draw_afresh(site, key)
+
+    return run(story, data, value_of)

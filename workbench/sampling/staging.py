@@ -8,18 +8,23 @@ import copy
 import dataclasses
 import functools
 import math
+import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import DropVar, Jaxpr, Literal, jaxprs_in_params
 from numpyro.distributions import Distribution
+from numpyro.primitives import Messenger
 
 from workbench.sampling.runtime import in_float64
 
 PROGRAMS_KEPT = 64
+
+_TRACING = threading.RLock()  # NumPyro keeps one stack of handlers for all threads
 
 
 def split(value: Any) -> tuple[list[Any], Any]:
@@ -138,6 +143,11 @@ class Traced:
                 varying.update(equation.outvars)
         return varying
 
+    @property
+    def depends_on_inputs(self) -> bool:
+        """Whether any output does."""
+        return any(not isinstance(v, Literal) and v in self._varying for v in self.jaxpr.outvars)
+
     @functools.cached_property
     def _halves(self) -> tuple[Jaxpr, Jaxpr]:
         jaxpr = self.jaxpr
@@ -166,6 +176,20 @@ class Traced:
         return max(map(_size, self._varying), default=1)
 
 
+class _AsUnderStockNUTS(Messenger):
+    """Let a story run here if it runs under NumPyro's own MCMC."""
+
+    def process_message(self, msg: dict[str, Any]) -> None:
+        if msg["type"] == "prng_key":  # as in numpyro.module; the density must not be random
+            msg["value"] = jax.random.key(0)
+        elif msg["type"] == "control_flow":  # scan cannot index our NumPy copies of the data
+            stack = msg["kwargs"]["substitute_stack"]
+            stack[:] = [
+                (kind, jax.tree.map(jnp.asarray, given) if isinstance(given, dict) else given)
+                for kind, given in stack
+            ]
+
+
 def trace(
     function: Callable[..., Any], given: Any, *inputs: Any
 ) -> tuple[Traced, list[Any], list[Any]]:
@@ -177,7 +201,8 @@ def trace(
     numbers, skeleton = split(given)
 
     def attempt(call: Callable[..., Any], traced: list[Any]) -> tuple[Traced, list[Any], list[Any]]:
-        jaxpr, shapes = jax.make_jaxpr(call, return_shape=True)(traced, *inputs)
+        with _TRACING, _AsUnderStockNUTS():
+            jaxpr, shapes = jax.make_jaxpr(call, return_shape=True)(traced, *inputs)
         count = len(jaxpr.consts) + len(traced)
         result = Traced(_fingerprint(jaxpr), jax.tree.structure(shapes), jaxpr, count)
         return result, list(jaxpr.consts), traced

@@ -9,11 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from numpyro import handlers
-from numpyro.distributions import Unit, biject_to, constraints
+from numpyro.distributions import Normal, biject_to, constraints
 from numpyro.infer.util import potential_energy
 
 from workbench.sampling.runtime import in_float64
 from workbench.sampling.staging import trace
+from workbench.sampling.terms import Message, is_factor, is_imputed, is_latent, unwrap
 
 type Story = Callable[..., Any]
 type Layout = tuple[tuple[str, tuple[int, ...]], ...]
@@ -52,8 +53,21 @@ def flatten(layout: Layout, values: Mapping[str, Any]) -> jax.Array:
     return jnp.concatenate([jnp.ravel(values[name]).astype(float) for name, _ in layout])
 
 
-def is_latent(site: Mapping[str, Any]) -> bool:
-    return site["type"] == "sample" and not site["is_observed"]
+def run(
+    story: Story, data: Mapping[str, Any], value_of: Callable[[Message], Any], key: Any = None
+) -> dict[str, Any]:
+    """While tracing: every site of the story, with the values that `value_of` gives.
+
+    That function also reaches inside NumPyro's `scan` and `cond`, as other handlers do not. Where
+    it gives None, a site keeps its observation, or is drawn by `key`.
+    """
+
+    def chosen(site: Message) -> Any:
+        return value_of(site) if site["type"] == "sample" and not is_factor(site) else None
+
+    story = handlers.substitute(story, substitute_fn=chosen)
+    story = story if key is None else handlers.seed(story, key)
+    return dict(handlers.trace(story).get_trace(**data))
 
 
 def log_density(
@@ -67,7 +81,20 @@ def log_density(
         for name, site in sites.items()
         if is_latent(site) or site["type"] == "deterministic"
     }
-    return -energy, values
+    imputed = (name for name in unconstrained if is_imputed(name, sites))
+    return sum((_pin_unused(sites[n], unconstrained[n]) for n in imputed), -energy), values
+
+
+def _pin_unused(site: Message, z: jax.Array) -> jax.Array:
+    """`obs_mask=` keeps an entry for every row, and those of the rows that were seen have no use
+    and no density. Making them standard normal in `z` leaves the rest of the posterior alone."""
+    family, imputed = unwrap(site["fn"])
+    by_row = jnp.shape(site["value"])[: jnp.ndim(site["value"]) - family.event_dim]
+    jacobian = biject_to(family.support).log_abs_det_jacobian(z, site["value"])
+    pinned, jacobian = (
+        jnp.reshape(terms, (*by_row, -1)).sum(axis=-1) for terms in (Normal().log_prob(z), jacobian)
+    )
+    return jnp.where(imputed, 0.0, pinned - jacobian).sum()
 
 
 def prior_location(story: Story, data: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -94,17 +121,15 @@ def describe(story: Story, data: Mapping[str, Any]) -> dict[str, Site]:
 
     def record(given: tuple[Story, Mapping[str, Any]]) -> None:
         found.clear()
-        for name, site in _visit(*given, _feasible_value).items():
-            if site["type"] == "deterministic" or (
-                site["type"] == "sample" and not isinstance(site["fn"], Unit)
-            ):
+        for name, site in _visit(*given, any_value).items():
+            if site["type"] in ("sample", "deterministic") and not is_factor(site):
                 found[name] = _describe_site(site, given[1])
 
     trace(record, (story, dict(data)))
     return found
 
 
-def _describe_site(site: Mapping[str, Any], data: Mapping[str, Any]) -> Site:
+def _describe_site(site: Message, data: Mapping[str, Any]) -> Site:
     shape = np.shape(site["value"])
     event_dims = site["fn"].event_dim if site["type"] == "sample" else 0
     plates: list[str | None] = [None] * len(shape)
@@ -119,9 +144,9 @@ def _describe_site(site: Mapping[str, Any], data: Mapping[str, Any]) -> Site:
 
 
 def _visit(
-    story: Story, data: Mapping[str, Any], choose: Callable[[Mapping[str, Any]], Any]
+    story: Story, data: Mapping[str, Any], choose: Callable[[Message], Any]
 ) -> dict[str, Any]:
-    def value_of(site: Mapping[str, Any]) -> Any:
+    def value_of(site: Message) -> Any:
         if not is_latent(site):
             return None
         if site["fn"].support.is_discrete:
@@ -131,20 +156,23 @@ def _visit(
             )
         return choose(site)
 
-    return dict(
-        handlers.trace(handlers.substitute(story, substitute_fn=value_of)).get_trace(**data)
-    )
+    return run(story, data, value_of)
 
 
-def _feasible_value(site: Mapping[str, Any]) -> Any:
-    transform = biject_to(site["fn"].support)
-    shape = site["fn"].shape(site["kwargs"].get("sample_shape", ()))
-    return transform(jnp.zeros(transform.inverse_shape(shape)))
+def any_value(site: Message, unconstrained: Any = 0.0) -> Any:
+    """A value within the support of a site that has none, found without drawing it."""
+    if not is_latent(site):
+        return None
+    support, shape = site["fn"].support, site["fn"].shape(site["kwargs"].get("sample_shape", ()))
+    if support.is_discrete:
+        return jnp.full(shape, unconstrained).astype(int)
+    transform = biject_to(support)
+    return transform(jnp.full(transform.inverse_shape(shape), unconstrained))
 
 
-def _typical_value(site: Mapping[str, Any]) -> Any:
+def _typical_value(site: Message) -> Any:
     """The prior's mean, where it has one inside the support."""
-    feasible = _feasible_value(site)
+    feasible = any_value(site)
     mean = jnp.broadcast_to(_moment(site["fn"], "mean"), feasible.shape)
     inside = jnp.isfinite(biject_to(site["fn"].support).inv(mean)).all()
     return jnp.where(inside, mean, feasible)

@@ -61,17 +61,23 @@ def with_gaps(result: Any, complete: Array) -> Any:
         return result
     count = int(complete.sum())
 
-    def spread(values: Array) -> Array:
-        kind = bool if values.dtype == bool else float
-        full = np.full((len(complete), *values.shape[1:]), False if kind is bool else np.nan, kind)
+    def spread(values: Array, gap: Any = np.nan) -> Array:
+        full = np.full((len(complete), *values.shape[1:]), gap)
         full[complete] = values[:count]
         return full
 
     changes: dict[str, Any] = {
-        name: spread(value)
+        name: spread(value, False if value.dtype == bool else np.nan)
         for name, value in vars(result).items()
         if isinstance(value, np.ndarray) and name != "classes" and value.ndim
     }
     if quantiles := getattr(result, "quantiles", None):
         changes["quantiles"] = lambda levels, of_mean: spread(quantiles(levels, of_mean).T).T
+    if simulate := getattr(result, "simulate", None):
+
+        def with_empty_rows(seed: int, of_mean: bool) -> Array:
+            gap = None if hasattr(result, "classes") and not of_mean else np.nan
+            return spread(simulate(seed, of_mean).swapaxes(0, 1), gap).swapaxes(0, 1)
+
+        changes["simulate"] = with_empty_rows
     return dataclasses.replace(result, **changes)

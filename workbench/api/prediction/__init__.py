@@ -1,0 +1,1 @@
+"""From draws of the parameters to predictions of new rows."""
