@@ -130,7 +130,7 @@ class _Scored(NamedTuple):
             )
         seen, *columns = map(np.concatenate, zip(*parts, strict=True))
         kept = fit.complete if seen.all() else seen
-        return cls(fit.encoding and fit.encoding.target, kept, *(c[seen] for c in columns))
+        return cls(fit.encoding.target if fit.encoding else None, kept, *(c[seen] for c in columns))
 
 
 def _difference(one: _Scored, other: _Scored) -> str | None:

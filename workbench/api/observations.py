@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from workbench.results import Array, Values
+from workbench.results import Array, Data, Values
 from workbench.sampling.replay import as_key, over_draws, simulated_sites, sites_at, terms_at
 from workbench.sampling.runtime import in_float64
 from workbench.sampling.staging import trace
@@ -39,14 +39,15 @@ class Likelihood(NamedTuple):
         """`draws` has one leading axis. Nothing is compiled unless there are masks or censoring."""
         found = cls({}, [])
 
-        def read(given: Any, draw: Values) -> dict[str, dict[str, Any]]:
-            sites, arrays = sites_at(*given, draw), {}
+        def read(given: tuple[Any, Data], draw: Values) -> dict[str, dict[str, Any]]:
+            sites = sites_at(*given, draw)
+            arrays: dict[str, dict[str, Any]] = {}
             found.factors[:] = [name for name, site in sites.items() if is_factor(site)]
             for name, term in ((n, Term(site)) for n, site in sites.items() if is_observed(site)):
                 found.observed[name] = Observed(
                     term.family.support.is_discrete, is_scaled(term.site)
                 )
-                arrays[name] = own = {}
+                own = arrays.setdefault(name, {})
                 if term.is_masked:
                     own |= {"seen_rows": term.seen_rows(), "seen_values": term.seen_values()}
                 if isinstance(term.family, CENSORED):
@@ -92,7 +93,7 @@ class Likelihood(NamedTuple):
         }
 
 
-def pointwise_log_likelihood(given: Given, draw: Values) -> Values:
+def pointwise_log_likelihood(given: Given, draw: Values) -> dict[str, Any]:
     """While tracing: the log density of each observation, at one draw. A masked one has 0."""
     model, data, observed = given
     if pointwise := offered(model, "pointwise"):
@@ -119,7 +120,7 @@ def observations(
     found = {name: data[site.argument] for name, site in observed.items() if site.argument}
     if computed := [name for name in observed if name not in found]:
 
-        def read(given: Any, draw: Values) -> Any:
+        def read(given: tuple[Any, Data], draw: Values) -> Any:
             sites = sites_at(*given, draw)
             return {name: jnp.asarray(sites[name]["value"]) for name in computed}
 

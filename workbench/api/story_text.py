@@ -47,7 +47,7 @@ def _distributions(fit: Fit) -> dict[str, str]:
     """Read each site's distribution off a trace, in which nothing is computed."""
     found = {}
 
-    def record(given: Any, draw: dict[str, Any]) -> None:
+    def record(given: tuple[Any, dict[str, Any]], draw: dict[str, Any]) -> None:
         for name, site in sites_at(*given, draw).items():
             if site["type"] == "sample":
                 found[name] = "a factor" if is_factor(site) else f"~ {_family(site['fn'])}"

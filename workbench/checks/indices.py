@@ -36,16 +36,20 @@ def outer_broadcasts(jaxpr: Jaxpr, sources: Iterable[Any]) -> Iterator[tuple[Any
     reached = set(sources)
     for equation in jaxpr.eqns:
         inputs = [variable for variable in equation.invars if not isinstance(variable, Literal)]
-        shape = getattr(equation.outvars[0].aval, "shape", ()) if equation.outvars else ()
-        if len(shape) == 2 and shape[0] == shape[1] >= FEWEST_ROWS:
-            columns, rows = (
-                {variable in reached for variable in inputs if variable.aval.shape in shapes}
-                for shapes in ([(shape[0], 1)], [(1, shape[0]), shape[:1]])
-            )
-            if columns and rows and len(columns | rows) == 2:
-                yield equation, shape[0]
+        match [_shape(variable) for variable in equation.outvars]:
+            case [(size, width)] if size == width >= FEWEST_ROWS:
+                columns, rows = (
+                    {variable in reached for variable in inputs if _shape(variable) in shapes}
+                    for shapes in ([(size, 1)], [(1, size), (size,)])
+                )
+                if columns and rows and len(columns | rows) == 2:
+                    yield equation, size
         if not reached.isdisjoint(inputs):
             reached.update(equation.outvars)
+
+
+def _shape(variable: Any) -> tuple[int, ...]:
+    return tuple(getattr(variable.aval, "shape", ()))
 
 
 def indexes(equation: Any) -> bool:

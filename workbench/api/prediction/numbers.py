@@ -54,7 +54,7 @@ class Mixture:
         return Prediction(self.mean, *sds, self.quantiles, simulate=self.simulate)
 
     def quantiles(self, levels: Array, of_mean: bool) -> Array:
-        over_draws = partial(np.quantile, q=levels, axis=0)
+        over_draws: Any = partial(np.quantile, q=levels, axis=0)
         if of_mean:
             return self.blocks.reduce_draws(_smooth_mean, over_draws) + self._shift
         if self._has_cdf:
