@@ -10,7 +10,7 @@ from numpyro.infer import MCMC, NUTS
 
 from workbench.api.arguments import prepare
 from workbench.results import Data
-from workbench.sampling.runtime import in_float64
+from workbench.runtime import in_float64
 
 
 @in_float64

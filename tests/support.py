@@ -13,7 +13,7 @@ from scipy import special
 
 from workbench import models
 from workbench.checks.diagnostics import effective_size
-from workbench.sampling.replay import log_joint
+from workbench.stories.evaluate import log_joint
 
 GOLDEN = json.loads((Path(__file__).parent / "golden.json").read_text())
 

@@ -9,14 +9,16 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 BELOW_API = {"models", "report", "checks", "sampling", "estimators", "data", "exact", "results"}
+BELOW_API |= (RUNNING := {"stories", "runtime", "compat"})
 MAY_IMPORT = {
     "analyses": {"api", *BELOW_API},
     "cli": {"analyses", "api", *BELOW_API},
     "api": BELOW_API,
     "models": {"exact", "results"},
     "report": {"results"},
-    "checks": {"sampling", "exact", "results"},
-    "sampling": set(),
+    "checks": {"sampling", "exact", "results", *RUNNING},
+    "sampling": {"results", *RUNNING},
+    "stories": RUNNING,
     "estimators": {"results"},
     "data": {"results"},
     "exact": {"results"},

@@ -23,8 +23,9 @@ from workbench.models import (
     White,
 )
 from workbench.models._gp_algebra import log_marginal
-from workbench.sampling.replay import log_joint, over_draws
 from workbench.sampling.target import make_target
+from workbench.stories.batching import over_draws
+from workbench.stories.evaluate import log_joint
 
 MODEL, DATA = GaussianProcess.example()
 FIXED = GaussianProcess(SquaredExponential(1.0, 1.0), noise_sd=0.3, mean=0.0)

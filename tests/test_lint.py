@@ -15,7 +15,7 @@ import workbench as wb
 from tests.support import counting_compilations
 from workbench.checks.lint import lint_forwards
 from workbench.checks.probe import Probe
-from workbench.sampling.staging import split
+from workbench.stories.pytrees import split
 
 x = np.linspace(-1, 1, 6)
 groups = np.array([0, 1, 2, 0, 1, 2])

@@ -15,7 +15,7 @@ from workbench.estimators.logistic import laplace, newton
 from workbench.models import LogisticRegression
 from workbench.models._logistic_sampling import sum_log_sigmoid
 from workbench.results import NoReference
-from workbench.sampling.replay import log_joint
+from workbench.stories.evaluate import log_joint
 
 MODEL, EXAMPLE = LogisticRegression.example()
 X, Y = EXAMPLE["X"], EXAMPLE["y"]

@@ -9,8 +9,8 @@ import workbench as wb
 from tests.support import assert_has_the_storys_density, counting_compilations, failed_checks
 from workbench.estimators import backpropagation as bp
 from workbench.models import LinearRegression, NeuralNetwork
-from workbench.sampling.replay import log_joint
 from workbench.sampling.target import make_target
+from workbench.stories.evaluate import log_joint
 
 MODEL, DATA = NeuralNetwork.example()
 X, Y = DATA["X"], DATA["y"]

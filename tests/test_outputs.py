@@ -12,8 +12,8 @@ import workbench as wb
 from tests.support import counting_compilations, failed_checks
 from workbench.estimators import outputs
 from workbench.models import LinearRegression, MultiOutputRegression
-from workbench.sampling.replay import log_joint
 from workbench.sampling.target import make_target
+from workbench.stories.evaluate import log_joint
 
 MODEL, DATA = MultiOutputRegression.example()
 X, Y = DATA["X"], DATA["y"]

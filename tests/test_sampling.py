@@ -16,7 +16,9 @@ import pytest
 
 import workbench as wb
 from tests.support import assert_mean_is, counting_compilations
-from workbench.sampling import chains, sampler, warmup
+from workbench.sampling import sampler
+from workbench.sampling.adaptation import warmup
+from workbench.sampling.nuts import chains
 
 SCHOOLS = {
     "y": np.array([28.0, 8, -3, 7, -1, 1, 18, 12]),
@@ -42,7 +44,7 @@ def eight_schools(y, sigma):
 
 def test_the_same_seed_gives_the_same_draws_however_the_run_is_cut_into_calls(monkeypatch):
     first = wb.fit(eight_schools, SCHOOLS, seed=3, draws=100).draws
-    monkeypatch.setattr(chains, "FIRST_CALL_WORK", 1.0)
+    monkeypatch.setattr(chains, "FIRST_CALL_COST", 1.0)
     monkeypatch.setattr(chains, "SECONDS_PER_CALL", 1e-4)
     np.testing.assert_equal(wb.fit(eight_schools, SCHOOLS, seed=3, draws=100).draws, first)
     assert (wb.fit(eight_schools, SCHOOLS, seed=4, draws=100).draws["mu"] != first["mu"]).all()
@@ -74,7 +76,7 @@ def test_an_attempt_ends_at_its_first_divergence_however_it_is_cut_into_calls(mo
 
     first = wb.fit(funnel, draws=300)
     assert 0 < first.idata.attrs["discarded_divergences"] <= 4 * first.idata.attrs["retries"]
-    monkeypatch.setattr(chains, "FIRST_CALL_WORK", 1.0)
+    monkeypatch.setattr(chains, "FIRST_CALL_COST", 1.0)
     monkeypatch.setattr(chains, "SECONDS_PER_CALL", 1e-4)
     np.testing.assert_equal(wb.fit(funnel, draws=300).draws, first.draws)
 
@@ -116,7 +118,8 @@ def test_a_fit_leaves_the_garbage_collector_as_it_was(running):
 def test_a_models_numbers_reach_the_compiled_program_in_one_order_in_every_process():
     code = """
 import numpyro.distributions as dist
-from workbench.sampling.staging import join, split
+from workbench.stories.pytrees import join
+from workbench.stories.pytrees import split
 numbers, skeleton = split([dist.StudentT(3.0, 1.0, 2.0), dist.Gamma(4.0, 5.0)])
 student, gamma = join(skeleton, iter(numbers))
 print(*numbers, student.df, student.loc, student.scale, gamma.concentration, gamma.rate)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.sampling.replay import log_joint
+from workbench.stories.evaluate import log_joint
 
 FOLDER = Path(__file__).parent / "saved"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())

@@ -8,7 +8,7 @@ from workbench.analyses import _sentences as corpus
 from workbench.analyses.sentiment import score
 from workbench.estimators.encoders import mean_loss, train_encoder
 from workbench.models import SentenceClassifier
-from workbench.sampling.replay import log_joint
+from workbench.stories.evaluate import log_joint
 
 ENCODERS = ["recurrent", "bidirectional", "attention"]
 SENTENCES = [[3, 1, 4, 1], [2], [4, 2]]

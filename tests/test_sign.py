@@ -12,9 +12,9 @@ from workbench.checks.diagnostics import effective_size
 from workbench.exact.simplices import unit
 from workbench.models import SignClassifier
 from workbench.results import NoReference
-from workbench.sampling.replay import log_joint
 from workbench.sampling.sampler import Sampler
 from workbench.sampling.target import make_target
+from workbench.stories.evaluate import log_joint
 
 
 def taught(rows, columns, epsilon):

@@ -5,7 +5,7 @@ import numpy as np
 from jax import random
 from scipy import stats
 
-from workbench.sampling.splitmix import SPLITMIX
+from workbench.sampling.nuts.splitmix import SPLITMIX
 
 
 def key_of(seed):

@@ -13,7 +13,7 @@ from numpyro import distributions as dist
 from workbench import models
 from workbench.models._text import constructor_arguments
 from workbench.results import Array
-from workbench.sampling.runtime import in_float64
+from workbench.runtime import in_float64
 
 NUMPYRO_KINDS = {
     "distribution": (dist, dist.Distribution),

@@ -8,7 +8,7 @@ import xarray as xr
 
 from workbench.checks.names import Labels
 from workbench.results import Array, Values
-from workbench.sampling.story import Site
+from workbench.stories.sites import Site
 
 SAMPLE_DIMS = ("chain", "draw")
 

@@ -24,10 +24,11 @@ from workbench.data.encoding import Encoding
 from workbench.data.table import Table
 from workbench.models._text import describe_setting
 from workbench.results import Array, Values, Verdict
-from workbench.sampling.replay import keys_from, over_draws
-from workbench.sampling.story import Site
 from workbench.sampling.target import offered
-from workbench.sampling.terms import is_imputed
+from workbench.stories.batching import over_draws
+from workbench.stories.evaluate import keys_from
+from workbench.stories.sites import Site
+from workbench.stories.terms import is_imputed
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,6 +1,5 @@
 """Fit a model, or simulate from it."""
 
-import math
 import sys
 import time
 import warnings
@@ -14,13 +13,13 @@ from workbench.checks.forwards import simulate_once
 from workbench.checks.lint import lint, lint_forwards
 from workbench.checks.relabel import relabel_chains
 from workbench.results import Data, Values
+from workbench.runtime import collector_paused, cores_shared_by
+from workbench.sampling.adaptation.start import NoFiniteStart
 from workbench.sampling.compiled import compile_target
-from workbench.sampling.replay import keys_from
-from workbench.sampling.runtime import collector_paused, cores_shared_by
 from workbench.sampling.sampler import Sampler
-from workbench.sampling.staging import stage
-from workbench.sampling.start import NoFiniteStart
 from workbench.sampling.target import make_target
+from workbench.stories.evaluate import keys_from
+from workbench.stories.tracing import stage
 
 if TYPE_CHECKING:
     from workbench.api.fit import Fit
@@ -59,7 +58,7 @@ def fit(
     with cores_shared_by(chains):
         with collector_paused(), explaining_float_codes(model, clean):
             target = make_target(model, clean)
-            width = sum(math.prod(shape) for _, shape in target.program.outputs)
+            width = target.program.output_size
             arguments.check_storage("The posterior group", chains * draws * width)
             compile_target(target)
             # These take a tenth of a first fit, unless they load while the compiler works.

@@ -11,10 +11,10 @@ from scipy.special import logsumexp
 from workbench.api.fit import Fit
 from workbench.api.observations import pointwise_log_likelihood
 from workbench.results import Array, Values
-from workbench.sampling.replay import in_batches
-from workbench.sampling.runtime import in_float64, in_parallel
-from workbench.sampling.staging import trace
+from workbench.runtime import in_float64, in_parallel
 from workbench.sampling.target import offered
+from workbench.stories.batching import in_batches
+from workbench.stories.tracing import trace
 
 BLOCK_ELEMENTS = 2**23  # log densities held at once: 64 MB
 BLOCK_ROWS = 2048
@@ -153,6 +153,5 @@ def _term_shapes(fit: Fit, draws: Values) -> dict[str, tuple[int, ...]]:
     """A site whose values are jointly distributed is one term, however many they are."""
     draw = {name: values[0] for name, values in draws.items()}
     given = (fit.model, fit.data, fit.observed)
-    traced = in_float64(trace)(pointwise_log_likelihood, given, draw)[0]
-    shapes = traced.outputs.unflatten(traced.jaxpr.out_avals)
+    shapes = in_float64(trace)(pointwise_log_likelihood, given, draw).program.result
     return {name: shapes[name].shape for name in fit.observed}

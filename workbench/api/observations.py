@@ -3,16 +3,18 @@
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from workbench.results import Array, Data, Values
-from workbench.sampling.replay import as_key, over_draws, simulated_sites, sites_at, terms_at
-from workbench.sampling.runtime import in_float64
-from workbench.sampling.staging import trace
-from workbench.sampling.story import Site
+from workbench.runtime import in_float64
 from workbench.sampling.target import offered
-from workbench.sampling.terms import CENSORED, Term, is_factor, is_observed, is_scaled
+from workbench.stories.batching import over_draws
+from workbench.stories.evaluate import as_key, simulated_sites, sites_at, terms_at
+from workbench.stories.sites import Site
+from workbench.stories.terms import CENSORED, Term, is_factor, is_observed, is_scaled
+from workbench.stories.tracing import trace
 
 type Given = tuple[Any, dict[str, Any], list[str]]  # a model, its data and its observed sites
 
@@ -55,7 +57,7 @@ class Likelihood(NamedTuple):
             return arrays
 
         traced = trace(read, (model, data), {name: values[0] for name, values in draws.items()})[0]
-        if traced.depends_on_inputs:
+        if any(jax.tree.leaves(traced.depends_on())):
             raise ValueError(
                 f"Which of the observations at {', '.join(map(repr, found.observed))} are masked "
                 "or censored depends on the parameters, so they are not one fixed set of rows."

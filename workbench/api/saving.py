@@ -15,7 +15,7 @@ from workbench.api.files import check_destination, replacing
 from workbench.api.fit import Fit
 from workbench.data.encoding import Encoding, Input
 from workbench.results import Array
-from workbench.sampling.story import Site, describe
+from workbench.stories.sites import Site, describe
 
 FORMAT = 1
 GROUP = "workbench"

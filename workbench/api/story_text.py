@@ -10,10 +10,10 @@ import jax
 from workbench.api.fit import Fit
 from workbench.models._text import describe_setting
 from workbench.report.page import Block, Code, Equations, Facts, Folded, Paragraph
-from workbench.sampling.replay import sites_at
-from workbench.sampling.runtime import in_float64
-from workbench.sampling.staging import trace
-from workbench.sampling.terms import is_factor, unwrap
+from workbench.runtime import in_float64
+from workbench.stories.evaluate import sites_at
+from workbench.stories.terms import is_factor, unwrap
+from workbench.stories.tracing import trace
 
 MOST_FUNCTIONS = 6
 MOST_SITES = 40

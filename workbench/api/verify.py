@@ -22,10 +22,11 @@ from workbench.checks.sequential import draw_until
 from workbench.checks.verdict import Examiner, check_sites, without_reference
 from workbench.exact.posterior import Posterior
 from workbench.results import Array, Check, Data, NoReference, Values, Verdict
-from workbench.sampling.replay import keys_from, over_draws
 from workbench.sampling.sampler import Sampler
-from workbench.sampling.story import Site, describe
 from workbench.sampling.target import make_target, offered
+from workbench.stories.batching import over_draws
+from workbench.stories.evaluate import keys_from
+from workbench.stories.sites import Site, describe
 
 SHARES_DENSITY = (
     "The reference was computed from the model's own density, so this checks the sampler and not "

@@ -19,7 +19,7 @@ from workbench.exact.posterior import Posterior
 from workbench.exact.quadrature import MOST_COORDINATES, integrate
 from workbench.exact.settings import FLOP_BUDGET, afford
 from workbench.results import Array, Data, NoReference
-from workbench.sampling.story import Story
+from workbench.stories.sites import Story
 
 MOST_PARAMETERS = 2000  # a dense covariance is factorised several times
 MOST_STARTS = 48

@@ -16,13 +16,14 @@ from workbench.checks.ranks import THINNED, rank_among, smallest_ess
 from workbench.checks.relabel import relabel_chains
 from workbench.exact.posterior import stack
 from workbench.results import Array, Values
+from workbench.runtime import in_float64
 from workbench.sampling.compiled import compile_target
-from workbench.sampling.replay import keys_from, terms_at
-from workbench.sampling.runtime import in_float64
 from workbench.sampling.sampler import Sampler
-from workbench.sampling.staging import split, stage, trace
 from workbench.sampling.target import Target, make_target, offered
-from workbench.sampling.terms import is_imputed
+from workbench.stories.evaluate import keys_from, terms_at
+from workbench.stories.pytrees import split
+from workbench.stories.terms import is_imputed
+from workbench.stories.tracing import stage, trace
 
 FIRST_DRAWS = 300  # over all the chains; doubled until the ESS is enough
 MOST_DOUBLINGS = 5

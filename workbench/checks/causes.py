@@ -12,12 +12,13 @@ from numpyro.primitives import Messenger
 
 from workbench.checks.probe import Probe
 from workbench.results import Array, Data
-from workbench.sampling import story as stories
-from workbench.sampling.replay import over_draws
-from workbench.sampling.runtime import in_float64
-from workbench.sampling.staging import split, stage, trace
-from workbench.sampling.story import Story, unflatten
+from workbench.runtime import in_float64
 from workbench.sampling.target import make_target
+from workbench.stories import sites as stories
+from workbench.stories.batching import over_draws
+from workbench.stories.pytrees import split
+from workbench.stories.sites import Story, unflatten
+from workbench.stories.tracing import stage, trace
 
 REACHES = np.repeat([1.0, 0.1, 1e-3, 1e-6], 4)  # small ones too, where nothing can overflow
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from workbench.exact.posterior import Posterior
 from workbench.results import Check, Values
-from workbench.sampling.replay import log_joint
-from workbench.sampling.story import Story
+from workbench.stories.evaluate import log_joint
+from workbench.stories.sites import Story
 
 POINTS = 6
 NUDGE = 2.0**-50  # four units in the last place

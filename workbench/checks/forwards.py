@@ -8,9 +8,9 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from workbench.sampling.replay import as_key, simulated_sites
-from workbench.sampling.story import Site, Story, describe
-from workbench.sampling.terms import CENSORED, is_observed, refuse_unless_generative, unwrap
+from workbench.stories.evaluate import as_key, simulated_sites
+from workbench.stories.sites import Site, Story, describe
+from workbench.stories.terms import CENSORED, is_observed, refuse_unless_generative, unwrap
 
 
 def left_out(story: Story, data: Mapping[str, Any]) -> list[str]:

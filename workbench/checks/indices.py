@@ -1,31 +1,19 @@
-"""Read a traced story: which results depend on what, and which indices are out of range.
+"""Read a traced story: which indices are out of range, and which arrays broadcast by mistake.
 
 JAX clamps an index that is out of range, or drops the update, and says nothing.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from jax import lax
-from jax.experimental import checkify
 from jax.extend.core import Jaxpr, Literal, jaxprs_in_params
 
+from workbench import compat
+from workbench.stories.programs import reached_from, shape_of
+
 FEWEST_ROWS = 8  # a smaller square may be rows by components, which are as many by chance
-
-
-def depends_on(jaxpr: Jaxpr, sources: Iterable[Any]) -> list[bool]:
-    """Whether each of the outputs is computed from any of the variables `sources`."""
-    reached = set(sources)
-
-    def is_reached(variable: Any) -> bool:
-        return not isinstance(variable, Literal) and variable in reached
-
-    for equation in jaxpr.eqns:
-        if any(map(is_reached, equation.invars)):
-            reached.update(equation.outvars)
-    return list(map(is_reached, jaxpr.outvars))
 
 
 def outer_broadcasts(jaxpr: Jaxpr, sources: Iterable[Any]) -> Iterator[tuple[Any, int]]:
@@ -33,23 +21,17 @@ def outer_broadcasts(jaxpr: Jaxpr, sources: Iterable[Any]) -> Iterator[tuple[Any
 
     Distances and kernels do not count: their column and their row are alike in that.
     """
-    reached = set(sources)
+    reached = reached_from(jaxpr, sources)
     for equation in jaxpr.eqns:
         inputs = [variable for variable in equation.invars if not isinstance(variable, Literal)]
-        match [_shape(variable) for variable in equation.outvars]:
+        match [shape_of(variable) for variable in equation.outvars]:
             case [(size, width)] if size == width >= FEWEST_ROWS:
                 columns, rows = (
-                    {variable in reached for variable in inputs if _shape(variable) in shapes}
+                    {variable in reached for variable in inputs if shape_of(variable) in shapes}
                     for shapes in ([(size, 1)], [(1, size), (size,)])
                 )
                 if columns and rows and len(columns | rows) == 2:
                     yield equation, size
-        if not reached.isdisjoint(inputs):
-            reached.update(equation.outvars)
-
-
-def _shape(variable: Any) -> tuple[int, ...]:
-    return tuple(getattr(variable.aval, "shape", ()))
 
 
 def indexes(equation: Any) -> bool:
@@ -64,7 +46,7 @@ def indexes(equation: Any) -> bool:
 
 
 def evaluate_checked(jaxpr: Jaxpr, values: Sequence[Any]) -> tuple[list[Any], dict[int, Any]]:
-    """While tracing: the outputs, and a checkify error for the position of each indexing step."""
+    """While tracing: the outputs, and an error for the position of each indexing step."""
     known = dict(zip((*jaxpr.constvars, *jaxpr.invars), values, strict=True))
     errors = {}
 
@@ -73,23 +55,7 @@ def evaluate_checked(jaxpr: Jaxpr, values: Sequence[Any]) -> tuple[list[Any], di
 
     for position, equation in enumerate(jaxpr.eqns):
         inputs = list(map(read, equation.invars))
-
-        def step(*inputs: Any, equation: Any = equation) -> Any:
-            primitive = equation.primitive
-            results = primitive.bind(*inputs, **primitive.get_bind_params(equation.params))
-            return results if primitive.multiple_results else [results]
-
         if indexes(equation):
-            errors[position] = checkify.checkify(step, checkify.index_checks)(*inputs)[0]
-        known.update(zip(equation.outvars, step(*inputs), strict=True))
+            errors[position] = compat.index_error(equation, *inputs)
+        known.update(zip(equation.outvars, compat.run_step(equation, *inputs), strict=True))
     return list(map(read, jaxpr.outvars)), errors
-
-
-def describe_index(error: Any) -> str:
-    """Put a checkify error in the user's terms."""
-    found = re.search(r"index (-?\d+) is out of bounds .* with size (\d+)", error.get())
-    if not found:
-        return str(error.get())
-    index, size = map(int, found.groups())
-    index -= size * (index < 0)  # JAX has already added the size to a negative index
-    return f"index {index} is out of range for an axis of size {size}, which takes 0 to {size - 1}"

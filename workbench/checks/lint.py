@@ -1,9 +1,6 @@
 """Stop on a story's silent mistakes, and name the cause when it cannot be sampled."""
 
-from dataclasses import dataclass, field
-from functools import lru_cache
 from hashlib import blake2b
-from typing import Any
 
 import jax
 import numpy as np
@@ -11,13 +8,16 @@ import numpy as np
 from workbench.checks.causes import diagnose, explaining_float_codes, scattered
 from workbench.checks.probe import Probe
 from workbench.results import Data
+from workbench.runtime import in_float64
+from workbench.sampling.adaptation.modes import Starts
+from workbench.sampling.adaptation.newton import NewtonState
 from workbench.sampling.compiled import compile_target, log_densities
-from workbench.sampling.modes import Starts
-from workbench.sampling.newton import Climb
-from workbench.sampling.runtime import in_float64
-from workbench.sampling.staging import PROGRAMS_KEPT, split, stage
-from workbench.sampling.story import Story
 from workbench.sampling.target import Target
+from workbench.stories.pytrees import split
+from workbench.stories.sites import Story
+from workbench.stories.tracing import Memo, stage
+
+_probes: Memo[Probe] = Memo()
 
 
 @in_float64
@@ -30,12 +30,8 @@ def lint(story: Story, data: Data, target: Target) -> None:
         return
     numbers = split((story, dict(data)))[0]
     layout = tuple((number.shape, number.dtype) for number in numbers)
-    request = _Request((target.program, _digest(target), layout, *target.sites, *data), story, data)
-    try:
-        probe = _remembered_probe(request)
-    finally:
-        request.story = request.data = None  # the cache must not keep the data alive
-    probe.check(numbers)
+    key = (target.program, _digest(target), layout, *target.sites, *data)
+    _probes.get(key, lambda: Probe(story, data)).check(numbers)
     if not _has_gradient(target) and (cause := diagnose(story, data)):
         raise ValueError(cause)
 
@@ -53,20 +49,6 @@ def is_ours(story: Story) -> bool:
     return type(story).__module__.startswith("workbench.models.")
 
 
-@dataclass(unsafe_hash=True)
-class _Request:
-    """Equal to another that has the same program and constants, whatever its data."""
-
-    key: Any
-    story: Any = field(compare=False)
-    data: Any = field(compare=False)
-
-
-@lru_cache(PROGRAMS_KEPT)
-def _remembered_probe(request: _Request) -> Probe:
-    return Probe(request.story, request.data)
-
-
 def _digest(target: Target) -> bytes:
     """Of the arrays that the story closed over, or took as constants."""
     digest = blake2b()
@@ -82,8 +64,10 @@ def _has_gradient(target: Target) -> bool:
     finite = (point for point in points if np.isfinite(log_densities(target, point[None])).all())
     if (point := next(finite, None)) is None:
         return True  # the sampler looks further for a start, and explains if it finds none
-    if climb := compile_target(target).climb:
-        state = Climb(point, np.eye(len(point)), np.float64(0), np.float64(0), np.False_, np.False_)
-        return bool(np.isfinite(np.asarray(climb(target.operands, state, 1).energy)))
+    if find_mode := compile_target(target).find_mode:
+        state = NewtonState(
+            point, np.eye(len(point)), np.float64(0), np.float64(0), np.False_, np.False_
+        )
+        return bool(np.isfinite(np.asarray(find_mode(target.operands, state, 1).energy)))
     gradient = stage(jax.grad(program.log_density, argnums=1), target.operands, point)
     return bool(np.isfinite(gradient(point)).all())

@@ -10,18 +10,17 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions import constraints
 
+from workbench import compat
 from workbench.checks.indices import (
-    depends_on,
-    describe_index,
     evaluate_checked,
     indexes,
     outer_broadcasts,
 )
 from workbench.results import Array, Data
-from workbench.sampling.runtime import in_float64
-from workbench.sampling.staging import stage, trace
-from workbench.sampling.story import Story, any_value, run
-from workbench.sampling.terms import Message, is_factor, is_observed, is_scaled, unwrap
+from workbench.runtime import in_float64
+from workbench.stories.sites import Story, any_value, run
+from workbench.stories.terms import Message, is_factor, is_observed, is_scaled, unwrap
+from workbench.stories.tracing import stage, trace
 
 ANYWHERE = 0.3  # the unconstrained value of every latent scalar
 SIMULATIONS = 64
@@ -70,7 +69,7 @@ class Probe:
         self._takes_numbers = bool(numbers)
         self._traced, jaxpr = traced, traced.jaxpr
         self._check_factors()
-        varies = traced.outputs.unflatten(depends_on(jaxpr, jaxpr.invars[-1:]))[0]
+        varies = traced.depends_on()[0]
         kept = [i for i, rule in enumerate(self._rules) if rule.anywhere or not varies[i][0]]
 
         def evaluate(_: None, operands: list[Any]) -> Any:
@@ -90,10 +89,10 @@ class Probe:
             if broken.any():
                 raise ValueError(self._rules[index].complain(broken, values))
         for position, error in errors.items():
-            if error.get():
+            if fault := compat.bad_index(error):
                 for name in self._sites_reached(self._traced.jaxpr.eqns[position]):
                     raise ValueError(
-                        f"In computing site {name!r}, {describe_index(error)}. "
+                        f"In computing site {name!r}, {fault}. "
                         "JAX would go on silently with the wrong element."
                     )
 
@@ -109,8 +108,7 @@ class Probe:
                 )
 
     def _sites_reached(self, equation: Any) -> list[str]:
-        reached = depends_on(self._traced.jaxpr, equation.outvars)
-        return list(compress(self._names, self._traced.outputs.unflatten(reached)[1]))
+        return list(compress(self._names, self._traced.depends_on(equation.outvars)[1]))
 
     def _record(self, given: tuple[Story, dict[str, Any]], anywhere: Any) -> Any:
         """While tracing: where each rule is first broken, and something computed from each site."""

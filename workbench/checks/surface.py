@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from workbench.results import Array, Data
-from workbench.sampling import story as stories
-from workbench.sampling.runtime import in_float64
-from workbench.sampling.staging import stage, trace
-from workbench.sampling.story import Layout, Story, flatten, unflatten
+from workbench.runtime import in_float64
+from workbench.stories import sites as stories
+from workbench.stories.sites import Layout, Story, flatten, unflatten
+from workbench.stories.tracing import stage, trace
 
 FLOPS_PER_WORK = 6  # what one step of a traced program costs, in the exact layer's units
 WORK_PER_CALL = 1e6
@@ -49,7 +49,7 @@ class Surface:
         self.size = len(self.owners)
         parts = [np.zeros(shape) for _, shape in self.latents]
         self.by_site = trace(self._at_sites, self._given, parts)[0]
-        self.flops = FLOPS_PER_WORK * self.by_site.work
+        self.flops = FLOPS_PER_WORK * self.by_site.cost
         values, room, outputs = _shapes(self.by_site)[1], MOST_DERIVED, []
         for name in (name for name in wanted if name in values):
             derived = 0 if name in centres else values[name].size
@@ -121,8 +121,8 @@ class Batched:
     @in_float64
     def __init__(self, function: Callable[..., Any], given: Any, size: int, *shared: Any) -> None:
         one = trace(function, given, np.zeros(size), *shared)[0]
-        self.flops = FLOPS_PER_WORK * one.work
-        self._batch = int(np.clip(WORK_PER_CALL / max(one.work, 1), 1, 1024))
+        self.flops = FLOPS_PER_WORK * one.cost
+        self._batch = int(np.clip(WORK_PER_CALL / max(one.cost, 1), 1, 1024))
 
         def batched(given: Any, points: Any, *shared: Any) -> Any:
             return jax.vmap(lambda point: function(given, point, *shared))(points)

@@ -10,7 +10,7 @@ from numpyro import distributions as dist
 
 from workbench import models
 from workbench.api.codec import model_class, numpyro_class
-from workbench.sampling.runtime import in_float64
+from workbench.runtime import in_float64
 
 WORDS = {"true": True, "yes": True, "false": False, "no": False, "none": None, "inf": np.inf}
 JOINS = {ast.Add: operator.add, ast.Mult: operator.mul}

@@ -41,15 +41,15 @@ class LearntBases:
         if self.intercept:
             self.shapes["intercept"] = ()
             self.sampled.append(list(self.shapes)[1])
-        self.work = len(self.y) * (self.size + 1) * self.X.shape[1]
+        self.cost = len(self.y) * (self.size + 1) * self.X.shape[1]
 
     def posterior(self) -> Posterior:
         priors = {name: v for name, v in self.settings.items() if isinstance(v, Prior)}
-        nodes = integrate_settings(priors, self._log_evidence, 100 * self.work * self.size + 1e4)
+        nodes = integrate_settings(priors, self._log_evidence, 100 * self.cost * self.size + 1e4)
         weights = nodes.weights / nodes.weights.sum()
 
         def parts(chosen: Array) -> Any:
-            return (nodes.at(chosen[block]) for block in blocks(len(chosen), self.work))
+            return (nodes.at(chosen[block]) for block in blocks(len(chosen), self.cost))
 
         def conditional(chosen: Array) -> Gaussians:
             mean, triangle, _ = map(
@@ -101,7 +101,7 @@ class LearntBases:
         return solved
 
     def _log_evidence(self, learnt: Values) -> Array:
-        cuts = blocks(len(next(iter(learnt.values()))), self.work)
+        cuts = blocks(len(next(iter(learnt.values()))), self.cost)
         parts = (self._solve({name: v[cut] for name, v in learnt.items()}) for cut in cuts)
         return np.concatenate([part.log_evidence for part in parts])
 

@@ -9,20 +9,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from workbench.sampling import kernel, newton
-from workbench.sampling.runtime import in_background, in_float64
-from workbench.sampling.story import flatten
+from workbench import compat
+from workbench.results import Array
+from workbench.runtime import in_background, in_float64
+from workbench.sampling.adaptation import newton
+from workbench.sampling.nuts import loop
+from workbench.sampling.nuts.state import Chain, Geometry, RunOptions, mode_slots
 from workbench.sampling.target import Operands, Program, Target
+from workbench.stories.sites import flatten
 
 DENSITY_BATCH = 32
-CPU_OPTIONS: dict[str, Any] = {
-    "xla_backend_optimization_level": 1,  # compiles a quarter faster, and runs as fast
-    "xla_cpu_prefer_vector_width": 512,  # where there are such, a third faster over many rows
-    # Only matrix products go to the YNNPACK library. A sum sent there would break up the loop.
-    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_DOT",
-}
-# Summing in a tree takes three kernels to compile, and short sums are accurate without it.
-SHORT_SUM_OPTIONS = {"xla_disable_hlo_passes": "tree_reduction_rewriter"}
 SHORT_SUM = 10_000
 
 
@@ -32,7 +28,7 @@ class Compiled(NamedTuple):
     location: Callable[..., Any]
     densities: Callable[..., Any]
     advance: Callable[..., Any]
-    climb: Callable[..., Any] | None  # None where the metric is diagonal
+    find_mode: Callable[..., Any] | None  # None where the metric is diagonal
 
 
 _compiled: WeakKeyDictionary[Program, Compiled] = WeakKeyDictionary()
@@ -47,8 +43,8 @@ def compile_target(target: Target) -> Compiled:
     return _compiled[program]
 
 
-def log_densities(target: Target, points: Any) -> Any:
-    """Return the true and the guiding log density at each row of `points`, as (2, rows)."""
+def log_densities(target: Target, points: Array) -> Array:
+    """Return the true log density, and the one that NUTS follows, at each point, as (2, points)."""
     densities = compile_target(target).densities
     results = []
     for start in range(0, len(points), DENSITY_BATCH):
@@ -59,9 +55,9 @@ def log_densities(target: Target, points: Any) -> Any:
 
 
 def _compile(function: Callable[..., Any], program: Program, *arguments: Any) -> Callable[..., Any]:
-    options = CPU_OPTIONS | (SHORT_SUM_OPTIONS if program.density.largest <= SHORT_SUM else {})
+    short_sums = program.density.largest <= SHORT_SUM
     lowered = jax.jit(functools.partial(function, program)).lower(*arguments)
-    compiled = in_background(lowered.compile, options if jax.default_backend() == "cpu" else {})
+    compiled = in_background(lambda: compat.compile_tuned(lowered, short_sums=short_sums))
     return lambda *arguments: compiled.result()(*arguments)
 
 
@@ -70,31 +66,31 @@ def _floats(*shape: int) -> jax.ShapeDtypeStruct:
 
 
 def _advance(program: Program, operands: Operands) -> Callable[..., Any]:
-    size, slots = program.size, kernel.mode_slots(program.size)
+    size, slots = program.size, mode_slots(program.size)
     vector, number = _floats(size), _floats()
     modes = [_floats(slots, *[size] * rank) for rank in (0, 0, 1, 2, 2)]
     scale = _floats(size, size) if program.dense else vector
-    geometry = kernel.Geometry(vector, scale, scale if program.propose else _floats(0), *modes)
+    geometry = Geometry(vector, scale, scale if program.propose else _floats(0), *modes)
     key = jax.ShapeDtypeStruct((2,), np.uint32)
-    chain = kernel.Chain(vector, vector, key, number, number, number, _floats(5))
-    orders = _floats(len(kernel.Orders._fields))
-    return _compile(kernel.advance, program, operands, geometry, orders, chain)
+    chain = Chain(vector, vector, key, number, number, number, _floats(5))
+    options = _floats(len(RunOptions._fields))
+    return _compile(loop.advance, program, operands, geometry, options, chain)
 
 
-def _climb(program: Program, operands: Operands) -> Callable[..., Any] | None:
+def _find_mode(program: Program, operands: Operands) -> Callable[..., Any] | None:
     if not program.dense or program.whitened:
         return None
     size, flag = program.size, jax.ShapeDtypeStruct((), bool)
-    state = newton.Climb(_floats(size), _floats(size, size), _floats(), _floats(), flag, flag)
-    return _compile(newton.climb, program, operands, state, 0)
+    state = newton.NewtonState(_floats(size), _floats(size, size), _floats(), _floats(), flag, flag)
+    return _compile(newton.find_mode, program, operands, state, 0)
 
 
 def _densities(program: Program, operands: Operands) -> Callable[..., Any]:
-    def densities(program: Program, operands: Operands, points: Any, count: Any) -> Any:
-        def fill(row: Any, results: Any) -> Any:
+    def densities(program: Program, operands: Operands, points: jax.Array, count: int) -> jax.Array:
+        def fill(row: int, results: jax.Array) -> jax.Array:
             true = program.log_density(operands, points[row])
-            guide = program.log_guide(operands, points[row]) if program.stand_in else true
-            return results.at[row].set(jnp.array([true, guide]))
+            followed = program.log_followed(operands, points[row]) if program.stand_in else true
+            return results.at[row].set(jnp.array([true, followed]))
 
         return jax.lax.fori_loop(0, count, fill, jnp.zeros((DENSITY_BATCH, 2)))
 
@@ -110,4 +106,4 @@ def _location(program: Program, operands: Operands) -> Callable[..., Any]:
 
 
 # The quickest to trace come first, which gives the compiler work while the rest are traced.
-_JOBS: tuple[Any, ...] = (_location, _densities, _advance, _climb)
+_JOBS: tuple[Any, ...] = (_location, _densities, _advance, _find_mode)

@@ -7,18 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from workbench.sampling.chains import Records
-from workbench.sampling.kernel import MAX_TREE_DEPTH
-from workbench.sampling.runtime import in_float64
-from workbench.sampling.start import start_chains
-from workbench.sampling.story import unflatten
+from workbench.results import Array, Values
+from workbench.runtime import in_float64
+from workbench.sampling.adaptation.start import start_chains
+from workbench.sampling.adaptation.warmup import FIRST_WINDOW, SETTLING, tune_without_trial, warm_up
+from workbench.sampling.nuts.chains import Records
+from workbench.sampling.nuts.transition import MAX_TREE_DEPTH
 from workbench.sampling.target import Target
-from workbench.sampling.warmup import FIRST_WINDOW, SETTLING, tune_without_trial, warm_up
+from workbench.stories.sites import unflatten
 
 CAREFUL_ACCEPTANCE = (0.95, 0.99, 0.998)
 LEAST_ACCEPTANCE = 0.55
-CHEAP_GUIDE = 10  # with a stand-in this much cheaper, small steps cost less than a second attempt
-RETRY_WORK = 3e11  # no further attempt after one that costs this much
+CHEAP_STAND_IN = (
+    10  # with a stand-in this much cheaper, small steps cost less than a second attempt
+)
+RETRY_COST = 3e11  # no further attempt after one that costs this much
 LONGEST_REJECTION = 40  # a longer stay shows a tail heavier than the stand-in's
 LONG_REJECTION, LONG_SHARE = 7, 0.008  # so do many shorter ones, which ruin the tails' ESS
 
@@ -27,8 +30,8 @@ LONG_REJECTION, LONG_SHARE = 7, 0.008  # so do many shorter ones, which ruin the
 class Draws:
     """Arrays of shape (chain, draw, ...), under the model's names and ArviZ's."""
 
-    values: dict[str, Any]
-    statistics: dict[str, Any]
+    values: Values
+    statistics: Values
 
 
 class Sampler:
@@ -43,8 +46,8 @@ class Sampler:
         target_accept: float | None = None,
         progress: bool = False,
     ) -> None:
-        guide, density = target.program.stand_in, target.program.density
-        if target_accept is None and guide and guide.work * CHEAP_GUIDE < density.work:
+        stand_in, density = target.program.stand_in, target.program.density
+        if target_accept is None and stand_in and stand_in.cost * CHEAP_STAND_IN < density.cost:
             target_accept = CAREFUL_ACCEPTANCE[0]
         self._target_accept = target_accept
         self._bar = _ProgressBar(progress)
@@ -97,9 +100,9 @@ class Sampler:
     def _next_acceptance(self, count: int) -> float | None:
         """The target of the attempt that a divergence would bring, if one can be afforded."""
         chains, program = self._chains, self._chains.target.program
-        guide = program.stand_in or program.density
+        followed = program.stand_in or program.density
         transitions = count * len(chains.points) * chains.thinning
-        if transitions * (chains.mean_steps * guide.work + program.density.work) > RETRY_WORK:
+        if transitions * (chains.mean_steps * followed.cost + program.density.cost) > RETRY_COST:
             return None
         return next((a for a in CAREFUL_ACCEPTANCE if a > (self._target_accept or 0)), None)
 
@@ -131,7 +134,7 @@ def _goes_badly(records: Records) -> bool:
     return bool(records["diverging"].any() or records["acceptance_rate"].mean() < LEAST_ACCEPTANCE)
 
 
-def _sticks(rejected: Any) -> bool:
+def _sticks(rejected: Array) -> bool:
     runs = np.diff(np.flatnonzero(np.pad(rejected, ((0, 0), (1, 1))) == 0)) - 1
     share = runs[runs >= LONG_REJECTION].sum() / rejected.size
     return bool(runs.max() > LONGEST_REJECTION or share > LONG_SHARE)

@@ -5,7 +5,6 @@ docs/adding-a-model.md: `shortcut`, `stand_in`, `propose`, `complete` and `start
 """
 
 import functools
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -14,14 +13,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from workbench.sampling import story as stories
-from workbench.sampling.runtime import in_float64, on_device
-from workbench.sampling.staging import PROGRAMS_KEPT, Traced, split, trace
-from workbench.sampling.story import Layout, Site, Story, flatten, unflatten
+from workbench.runtime import in_float64, on_device
+from workbench.stories import sites as stories
+from workbench.stories.pytrees import split
+from workbench.stories.sites import Layout, Site, Story, flatten, size_of, unflatten
+from workbench.stories.tracing import PROGRAMS_KEPT, Traced, trace
 
 type Operands = dict[str, list[Any]]
 
-DEAR = 15_000  # the `work` above which one density is cheaper than a trajectory of gradients
+COSTLY = 15_000  # the `cost` above which one density is cheaper than a trajectory of gradients
 ALWAYS_DENSE = 400  # parameters; above this a dense metric must be cheap beside the density
 NEVER_DENSE = 4000
 
@@ -42,27 +42,33 @@ class Program:
 
     @functools.cached_property
     def size(self) -> int:
-        return sum(math.prod(shape) for _, shape in self.latents)
+        return size_of(self.latents)
+
+    @property
+    def output_size(self) -> int:
+        return size_of(self.outputs)
 
     @property
     def dense(self) -> bool:
         """Whether the metric is a full matrix rather than a diagonal."""
-        affordable = self.size <= NEVER_DENSE and self.size**2 <= 4 * self.density.work
+        affordable = self.size <= NEVER_DENSE and self.size**2 <= 4 * self.density.cost
         return self.size <= ALWAYS_DENSE or affordable
 
     @property
     def suits_student(self) -> bool:
-        """Whether a Student-t stand-in could pay: gradients are dear, and there is no other."""
-        dear = DEAR * max(1, self.size / 8)  # in more dimensions, more of its moves are rejected
-        return self.density.work >= dear and self.size <= 100 and self.stand_in is None
+        """Whether a Student-t stand-in could pay: gradients are costly, and there is no other."""
+        costly = COSTLY * max(
+            1, self.size / 8
+        )  # in more dimensions, more of its moves are rejected
+        return self.density.cost >= costly and self.size <= 100 and self.stand_in is None
 
-    def precompute(self, operands: Operands) -> Operands:
-        return {name: getattr(self, name).precompute(own) for name, own in operands.items()}
+    def hoist(self, operands: Operands) -> Operands:
+        return {name: getattr(self, name).hoist(own) for name, own in operands.items()}
 
     def log_density(self, operands: Operands, z: Any) -> Any:
         return self.density(operands["density"], z)[0]
 
-    def log_guide(self, operands: Operands, z: Any) -> Any:
+    def log_followed(self, operands: Operands, z: Any) -> Any:
         """The density whose gradient is followed: the model's stand-in, if it has one."""
         if self.stand_in is None:
             return self.log_density(operands, z)

@@ -12,9 +12,10 @@ import numpy as np
 from workbench.api.arguments import check_storage
 from workbench.api.prediction.predictor import Draw, Predictor
 from workbench.results import Array, Values
-from workbench.sampling.replay import in_batches, keys_from
-from workbench.sampling.runtime import in_float64, in_parallel
-from workbench.sampling.staging import trace
+from workbench.runtime import in_parallel
+from workbench.stories.batching import in_batches
+from workbench.stories.evaluate import keys_from
+from workbench.stories.tracing import inspect_trace
 
 BLOCK_SIZES = (16, 256, 2048)  # rows are padded to one of these, so that few shapes compile
 
@@ -39,11 +40,8 @@ class Blocks:
 
     def inspect[T](self, look: Callable[[Predictor, Draw, Values], T]) -> T:
         """What `look` finds while tracing. Nothing is compiled."""
-        found: list[T] = []
         draw = jax.tree.map(lambda values: values[0], self._draws)
-        rows = self._cut(self.split()[0])[1]
-        in_float64(trace)(lambda *given: found.append(look(*given)), self.predictor, draw, rows)
-        return found[-1]
+        return inspect_trace(look, self.predictor, draw, self._cut(self.split()[0])[1])
 
     def split(self, chosen: Array | None = None) -> list[Array]:
         """The row numbers of each block."""

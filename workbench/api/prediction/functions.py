@@ -8,13 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from workbench import compat
 from workbench.api import arguments
 from workbench.api.prediction.predictor import Predictor
 from workbench.checks.lint import lint_forwards
-from workbench.sampling.runtime import in_float64
-from workbench.sampling.staging import trace
-from workbench.sampling.story import Site, Story, any_value, run
-from workbench.sampling.terms import CENSORED, Message, is_factor, unwrap
+from workbench.stories.sites import Problem, Site, Story, any_value, run
+from workbench.stories.terms import CENSORED, Message, has_value, unwrap
+from workbench.stories.tracing import inspect_trace
 
 
 def function_predictor(
@@ -58,22 +58,17 @@ class _Outline(NamedTuple):
     in_scan: bool
 
 
-@in_float64
 def _outline(story: Story, data: Mapping[str, Any]) -> dict[str, _Outline]:
-    found = {}
-
     def outline(site: Message) -> _Outline:
         family = unwrap(site["fn"])[0] if site["type"] == "sample" else None
         event = () if family is None or isinstance(family, CENSORED) else family.event_shape
-        return _Outline(jnp.shape(site["value"]), event, bool(site.get("_control_flow_done")))
+        return _Outline(jnp.shape(site["value"]), event, compat.was_in_scan(site))
 
-    def record(given: tuple[Story, Mapping[str, Any]]) -> None:
-        for name, site in run(*given, any_value, jax.random.key(0)).items():
-            if site["type"] in ("sample", "deterministic") and not is_factor(site):
-                found[name] = outline(site)
+    def read(given: Problem) -> dict[str, _Outline]:
+        sites = run(*given, any_value, jax.random.key(0))
+        return {name: outline(site) for name, site in sites.items() if has_value(site)}
 
-    trace(record, (story, dict(data)))
-    return found
+    return inspect_trace(read, Problem(story, dict(data)))
 
 
 def _choose_site(sites: Mapping[str, Site], new: Mapping[str, _Outline], site: str | None) -> str:

@@ -13,7 +13,7 @@ from scipy import special
 from workbench.api.prediction.blocks import Blocks
 from workbench.api.prediction.predictor import Draw, Predictor
 from workbench.results import Array, Prediction, Values
-from workbench.sampling.terms import unwrap
+from workbench.stories.terms import unwrap
 
 NEARLY_GAUSSIAN = 0.02  # see Mixture
 QUANTILE_TOLERANCE = 1e-9  # in probability

@@ -9,10 +9,10 @@ import numpyro
 import numpyro.distributions as dist
 
 from workbench.results import Values
-from workbench.sampling.replay import as_key, draw_afresh
-from workbench.sampling.story import run
 from workbench.sampling.target import offered
-from workbench.sampling.terms import CENSORED, Message, is_latent, spanning, unwrap
+from workbench.stories.evaluate import as_key, draw_afresh
+from workbench.stories.sites import run
+from workbench.stories.terms import CENSORED, Message, is_latent, spanning, unwrap
 
 SIMULATIONS = 128  # at each draw, for a distribution that has no formula for its moments
 CATEGORICAL = (dist.CategoricalProbs, dist.CategoricalLogits)  # OrderedLogistic is one of these

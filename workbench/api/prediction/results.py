@@ -11,9 +11,10 @@ from workbench.api.prediction.numbers import Mixture
 from workbench.api.prediction.predictor import Draw, Predictor, class_count
 from workbench.exact.mixture import mixed_prediction
 from workbench.results import Array, Classification, Prediction, Values
-from workbench.sampling.replay import as_key, keys_from, over_draws
 from workbench.sampling.target import offered
-from workbench.sampling.terms import unwrap
+from workbench.stories.batching import over_draws
+from workbench.stories.evaluate import as_key, keys_from
+from workbench.stories.terms import unwrap
 
 MIXED_DRAWS = 1000
 

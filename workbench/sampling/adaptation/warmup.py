@@ -1,13 +1,13 @@
 """Choose the metric, the step size and the route, from the modes and from short trial runs."""
 
-from typing import Any
-
 import numpy as np
 
-from workbench.sampling.chains import Chains, Metric, Records
+from workbench.results import Array
 from workbench.sampling.compiled import log_densities
-from workbench.sampling.kernel import MAX_TREE_DEPTH, SHALLOW_TREE_DEPTH, log_student
-from workbench.sampling.story import unflatten
+from workbench.sampling.nuts.chains import Chains, Metric, Records
+from workbench.sampling.nuts.transition import MAX_TREE_DEPTH, SHALLOW_TREE_DEPTH
+from workbench.sampling.nuts.whitened import log_student
+from workbench.stories.sites import unflatten
 
 STUDENT, LAPLACE, ADAPTED = "Student-t stand-in", "Laplace whitening", "adapted metric"
 PROBES = 32
@@ -18,7 +18,7 @@ SHALLOW_WINDOWS = 4
 SETTLING = 25  # draws at the start of a window that tell nothing about the metric
 EFFICIENT_STEPS = (1.12, 0.6, 0.29, 0.14)  # for trees of 3, 7, 15 and 31 leapfrog steps
 MOST_THINNING = 8
-THINNED_DRAW_WORK = 1e7
+THINNED_DRAW_COST = 1e7
 
 
 def tune_without_trial(chains: Chains) -> str | None:
@@ -96,25 +96,25 @@ def _has_one_mode(chains: Chains) -> bool:
 
 
 def _student_is_promising(chains: Chains) -> bool:
-    """Whether gradients are dear, with one mode and no tail heavier than the stand-in's."""
+    """Whether gradients are costly, with one mode and no tail heavier than the stand-in's."""
     program, modes = chains.target.program, chains.modes
     if not program.suits_student or not _has_one_mode(chains):
         return False
     axes = np.eye(program.size)
     probes = np.concatenate([reach * axes for reach in (-8, -4, 4, 8)])
     log_density = log_densities(chains.target, chains.metric.position(probes))[0]
-    log_ratio = log_density - modes[0][0].log_height - log_student(probes)
+    log_ratio = log_density - modes[0][0].log_peak - log_student(probes)
     return bool(np.max(log_ratio) < 3)
 
 
-def _trial(chains: Chains, records: Records) -> tuple[Any, Any]:
+def _trial(chains: Chains, records: Records) -> tuple[Array, Array]:
     """Return a trial run's whitened points, and the moves that NUTS made, after it settled."""
     size = chains.target.program.size
     values = records.values[:, SETTLING:]
     return values[..., :size], values[..., size : 2 * size]
 
 
-def _spread(chains: Chains, records: Records) -> Any:
+def _spread(chains: Chains, records: Records) -> Array:
     """Centred draws whose covariance the metric should match: within a mode, if chains jump."""
     points, moves = _trial(chains, records)
     if any(chains.jumps) or chains.target.proposals:
@@ -153,18 +153,19 @@ def _adapt_metric(chains: Chains, records: Records, *, correlated: bool) -> None
         unmixed = spread @ frame.T / widths
         if np.sum(_correlations(unmixed) ** 2) < np.sum(_correlations(spread) ** 2):
             spread, scale = unmixed, np.diag(widths * _sds(unmixed))
+    if frame.ndim == 2 and size > 1 and correlated:
         correlations, noise = _correlations(spread), 3 * size * (size - 1) / count
         kept = np.clip(1 - noise / (np.sum(correlations**2) + noise / 100), 0, 1 - 5 / count)
-        scale = scale @ np.linalg.cholesky(np.eye(size) + correlated * kept * correlations)
+        scale = scale @ np.linalg.cholesky(np.eye(size) + kept * correlations)
     chains.set_geometry(Metric(chains.points.mean(axis=0), scale), chains.modes)
     chains.step_size = min(chains.step_size / sds.min(), size**-0.25)
 
 
-def _sds(spread: Any) -> Any:
+def _sds(spread: Array) -> Array:
     return np.maximum(np.sqrt(np.mean(spread**2, axis=0)), 1e-3)
 
 
-def _correlations(spread: Any) -> Any:
+def _correlations(spread: Array) -> Array:
     """The correlation matrix without its diagonal."""
     scores = spread / _sds(spread)
     return scores.T @ scores / len(spread) * (1 - np.eye(spread.shape[1]))
@@ -173,9 +174,9 @@ def _correlations(spread: Any) -> Any:
 def _choose_thinning(chains: Chains, records: Records) -> None:
     """Keep one transition in several where they are cheap and successive ones are alike."""
     program, identified = chains.target.program, chains.target.identified
-    affordable = THINNED_DRAW_WORK / (chains.mean_steps * program.density.work)
+    affordable = THINNED_DRAW_COST / (chains.mean_steps * program.density.cost)
     thinning = min(_thinning_for(_trial(chains, records)[0]), affordable)
-    if thinning >= 2 and identified:
+    if thinning >= 2 and (identified := [n for n, _ in program.outputs if n in (identified or ())]):
         # A network's weights wander slowly, while the outputs that matter may mix well.
         values = unflatten(program.outputs, chains.run(FIRST_WINDOW).values)
         series = [v.reshape(*v.shape[:2], -1) for name, v in values.items() if name in identified]
@@ -183,7 +184,7 @@ def _choose_thinning(chains: Chains, records: Records) -> None:
     chains.thinning = int(np.clip(thinning, 1, MOST_THINNING))
 
 
-def _thinning_for(points: Any) -> float:
+def _thinning_for(points: Array) -> float:
     """For the slowest column of (chain, draw, column), judged from one lag."""
     centred = points - points.mean(axis=(0, 1))
     signed, sizes = (_autocorrelation_time(series) for series in (centred, np.abs(centred)))
@@ -191,7 +192,7 @@ def _thinning_for(points: Any) -> float:
     return float(max(np.ceil(signed / 2), sizes // 2.5))
 
 
-def _autocorrelation_time(series: Any) -> float:
+def _autocorrelation_time(series: Array) -> float:
     series = series - series.mean(axis=(0, 1))
     lagged = np.mean(series[:, 1:] * series[:, :-1], axis=(0, 1))
     correlation = np.max(lagged / np.maximum(np.mean(series**2, axis=(0, 1)), 1e-300))

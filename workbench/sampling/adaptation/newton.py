@@ -1,16 +1,18 @@
-"""Climb to a mode by Newton's method, and keep the whitening of the curvature found there.
+"""Find a mode by Newton's method, and keep the whitening of the curvature found there.
 
-Each Hessian is taken in the coordinates that the last one whitened. So the climb does not depend
+Each Hessian is taken in the coordinates that the last one whitened. So the search does not depend
 on the units of the parameters, and never squares a bad condition number. It is a difference of
 gradients, which compiles sooner than a second derivative and is ample for whitening.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
+from workbench.sampling.nuts.state import Operand
 from workbench.sampling.target import Operands, Program
 
 CONVERGED = 1e-4  # squared distance to the mode, in standard deviations
@@ -20,27 +22,29 @@ HALVINGS, DOUBLINGS = 60, 12
 HESSIAN_ELEMENTS = 2**22  # held at once
 
 
-class Climb(NamedTuple):
-    z: Any
-    whitening: Any  # L, with L L' the inverse of the (absolute) Hessian
-    energy: Any  # minus the log density
-    distance: Any  # squared length of the last Newton step, in standard deviations
-    convex: Any
-    finished: Any
+class NewtonState(NamedTuple):
+    z: Operand
+    whitening: Operand  # L, with L L' the inverse of the (absolute) Hessian
+    energy: Operand  # minus the log density
+    distance: Operand  # squared length of the last Newton step, in standard deviations
+    convex: Operand
+    finished: Operand
 
 
-def climb(program: Program, operands: Operands, state: Climb, iterations: Any) -> Climb:
+def find_mode(
+    program: Program, operands: Operands, state: NewtonState, iterations: int
+) -> NewtonState:
     """Take up to `iterations` Newton steps."""
 
-    def at_each(function: Any, points: Any) -> Any:
+    def at_each(function: Callable[[jax.Array], Any], points: jax.Array) -> Any:
         if len(points) * program.density.largest <= HESSIAN_ELEMENTS:
             return jax.vmap(function)(points)
         return lax.map(function, points)
 
-    def energy_at(z: Any) -> Any:
-        return -program.log_guide(operands, z)
+    def energy_at(z: jax.Array) -> jax.Array:
+        return -program.log_followed(operands, z)
 
-    def iterate(carry: tuple[Any, Climb]) -> tuple[Any, Climb]:
+    def iterate(carry: tuple[Any, NewtonState]) -> tuple[Any, NewtonState]:
         count, (z, basis, *_) = carry
         points = z + NUDGE * jnp.pad(basis.T, ((1, 0), (0, 0)))
         energies, gradients = at_each(jax.value_and_grad(energy_at), points)
@@ -65,12 +69,14 @@ def climb(program: Program, operands: Operands, state: Climb, iterations: Any) -
         finished = ~finite | settled | ((length == 0) & (distance >= CONVERGED))
         z = jnp.where(finished, z, z + length * step)
         energy = jnp.where(finite, energy, jnp.inf)
-        return count + 1, Climb(z, basis, energy, distance, eigenvalues[0] > FLAT, finished)
+        return count + 1, NewtonState(z, basis, energy, distance, eigenvalues[0] > FLAT, finished)
 
     return lax.while_loop(lambda c: (c[0] < iterations) & ~c[1].finished, iterate, (0, state))[1]
 
 
-def _line_search(energy_along: Any, energy: Any, distance: Any) -> Any:
+def _line_search(
+    energy_along: Callable[[jax.Array], jax.Array], energy: jax.Array, distance: jax.Array
+) -> jax.Array:
     """Halve the step until it descends, or double it while it beats the quadratic's forecast."""
 
     def attempt(carry: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -8,23 +8,23 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
+from workbench.results import Array
+from workbench.runtime import in_parallel
+from workbench.sampling.adaptation.newton import NewtonState
 from workbench.sampling.compiled import compile_target
-from workbench.sampling.kernel import mode_slots
-from workbench.sampling.newton import Climb
-from workbench.sampling.runtime import in_parallel
-from workbench.sampling.story import unflatten
+from workbench.sampling.nuts.state import mode_slots
 from workbench.sampling.target import Target
+from workbench.stories.sites import unflatten
 
 ITERATIONS = 80
 NEGLIGIBLE = 12.0  # nats of mass below the best mode
-CHEAP_HESSIAN = 2e4  # in `work`; dearer targets get fewer starts
+CHEAP_HESSIAN = 2e4  # in arithmetic steps; costlier targets get fewer starts
 WORTH_A_THREAD = 1e5
-WORK_PER_CALL = 1e8
-WORK_PER_SEARCH = 2e8  # for the further rounds that several modes call for
+COST_PER_CALL = 1e8
+COST_PER_SEARCH = 2e8  # for the further rounds that several modes call for
 MOST_ROUNDS = 40
 
 
@@ -32,18 +32,18 @@ MOST_ROUNDS = 40
 class Mode:
     """A Laplace approximation, N(centre, scale scale')."""
 
-    centre: Any
-    scale: Any
-    log_height: float
+    centre: Array
+    scale: Array
+    log_peak: float
     converged: bool
 
     @cached_property
-    def inverse_scale(self) -> Any:
+    def inverse_scale(self) -> Array:
         return np.linalg.inv(self.scale)
 
     @cached_property
     def log_mass(self) -> float:
-        return self.log_height + float(np.linalg.slogdet(self.scale)[1])
+        return self.log_peak + float(np.linalg.slogdet(self.scale)[1])
 
     def is_among(self, modes: list["Mode"]) -> bool:
         distances = (m.inverse_scale @ (self.centre - m.centre) for m in modes)
@@ -51,17 +51,17 @@ class Mode:
 
 
 class Starts:
-    """Points to climb from: the model's own, or scattered near and far around the prior."""
+    """Points to optimise from: the model's own, or scattered near and far around the prior."""
 
     def __init__(self, target: Target) -> None:
         self.target = target
         self.centre, self.spread = np.asarray(compile_target(target).location(target.operands))
         self.near = np.minimum(self.spread, 1.0)
 
-    def scattered(self, rng: np.random.Generator, reach: Any) -> Any:
+    def scattered(self, rng: np.random.Generator, reach: Array) -> Array:
         return self.centre + reach * rng.uniform(-2, 2, self.centre.shape)
 
-    def rounds(self, rng: np.random.Generator, count: int) -> Iterator[list[Any]]:
+    def rounds(self, rng: np.random.Generator, count: int) -> Iterator[list[Array]]:
         reaches = itertools.cycle([self.near, self.spread, self.near, 3 * self.spread])
         while True:
             if self.target.starts is None:
@@ -69,7 +69,7 @@ class Starts:
             else:
                 yield [self._with(given, rng) for given in self.target.starts(rng)]
 
-    def _with(self, given: dict[str, Any], rng: np.random.Generator) -> Any:
+    def _with(self, given: dict[str, Array], rng: np.random.Generator) -> Array:
         z = self.scattered(rng, self.near)
         for name, part in unflatten(self.target.program.latents, z).items():
             part[...] = given.get(name, part)
@@ -79,24 +79,24 @@ class Starts:
 def find_modes(starts: Starts, rngs: list[np.random.Generator]) -> list[list[Mode]]:
     """Return each chain's modes, heaviest first. The lists are empty if there is no mode."""
     program = starts.target.program
-    if compile_target(starts.target).climb is None:
+    if compile_target(starts.target).find_mode is None:
         return [[] for _ in rngs]
-    hessian_work = program.size * (program.density.work + program.size**2)
-    per_round = 4 if hessian_work < CHEAP_HESSIAN else 2 if mode_slots(program.size) else 1
+    hessian_cost = program.size * (program.density.cost + program.size**2)
+    per_round = 4 if hessian_cost < CHEAP_HESSIAN else 2 if mode_slots(program.size) else 1
     rounds = [starts.rounds(rng, per_round) for rng in rngs]
     found: list[list[Mode]] = [[] for _ in rngs]
     searching, spent = list(range(len(rngs))), 0.0
     for _ in range(MOST_ROUNDS):
         jobs = [(chain, z) for chain in searching for z in next(rounds[chain])]
-        climbed = _climb_all(starts, [z for _, z in jobs], hessian_work)
-        for (chain, _), mode in zip(jobs, climbed, strict=True):
+        reached = _optimise_all(starts, [z for _, z in jobs], hessian_cost)
+        for (chain, _), mode in zip(jobs, reached, strict=True):
             if mode and not mode.is_among(found[chain]):
                 found[chain].append(mode)
         pooled = _heaviest(list(itertools.chain(*found)))
         if all(_is_relabelling(starts.target, mode, pooled[0]) for mode in pooled[1:]):
             pooled = pooled[:1]
-        spent += len(jobs) * hessian_work * ITERATIONS / 4
-        if not 1 < len(pooled) <= mode_slots(program.size) or spent > WORK_PER_SEARCH:
+        spent += len(jobs) * hessian_cost * ITERATIONS / 4
+        if not 1 < len(pooled) <= mode_slots(program.size) or spent > COST_PER_SEARCH:
             break
         searching = [c for c, own in enumerate(found) if not all(m.is_among(own) for m in pooled)]
         if not searching:
@@ -109,7 +109,7 @@ def find_modes(starts: Starts, rngs: list[np.random.Generator]) -> list[list[Mod
 
 def _is_relabelling(target: Target, mode: Mode, other: Mode) -> bool:
     """Whether two modes differ only in the order of exchangeable components."""
-    if target.symmetry is None or abs(mode.log_height - other.log_height) > 1e-2:
+    if target.symmetry is None or abs(mode.log_peak - other.log_peak) > 1e-2:
         return False
     rows = np.array([mode.centre, other.centre, np.linalg.norm(other.scale, axis=1)])
     sites = unflatten(target.program.latents, rows)
@@ -123,10 +123,10 @@ def _is_relabelling(target: Target, mode: Mode, other: Mode) -> bool:
 
 
 def _heaviest(modes: list[Mode]) -> list[Mode]:
-    """The distinct modes that matter. Failing any, the best point at which a climb stalled."""
+    """The distinct modes that matter. Failing any, the best point at which Newton stalled."""
     converged = sorted((m for m in modes if m.converged), key=lambda mode: -mode.log_mass)
     if not converged:
-        return sorted(modes, key=lambda mode: -mode.log_height)[:1]
+        return sorted(modes, key=lambda mode: -mode.log_peak)[:1]
     kept: list[Mode] = []
     for mode in converged:
         if mode.log_mass > converged[0].log_mass - NEGLIGIBLE and not mode.is_among(kept):
@@ -134,21 +134,21 @@ def _heaviest(modes: list[Mode]) -> list[Mode]:
     return kept
 
 
-def _climb_all(starts: Starts, points: list[Any], hessian_work: float) -> list[Mode | None]:
-    climb = compile_target(starts.target).climb
-    assert climb is not None
-    per_call = int(np.clip(WORK_PER_CALL // hessian_work, 1, ITERATIONS))
+def _optimise_all(starts: Starts, points: list[Array], hessian_cost: float) -> list[Mode | None]:
+    find_mode = compile_target(starts.target).find_mode
+    assert find_mode is not None
+    per_call = int(np.clip(COST_PER_CALL // hessian_cost, 1, ITERATIONS))
 
-    def send(state: Climb) -> Climb:
-        return state if state.finished else climb(starts.target.operands, state, per_call)
+    def send(state: NewtonState) -> NewtonState:
+        return state if state.finished else find_mode(starts.target.operands, state, per_call)
 
-    def collect(state: Climb) -> Climb:
-        return Climb(*map(np.asarray, state))
+    def collect(state: NewtonState) -> NewtonState:
+        return NewtonState(*map(np.asarray, state))
 
     zero, no = np.float64(0), np.False_
-    states = [Climb(z, np.diag(starts.near), zero, zero, no, no) for z in points]
+    states = [NewtonState(z, np.diag(starts.near), zero, zero, no, no) for z in points]
     for _ in range(ITERATIONS // per_call):
-        if hessian_work < WORTH_A_THREAD:
+        if hessian_cost < WORTH_A_THREAD:
             states = list(map(collect, list(map(send, states))))
         else:
             states = in_parallel(lambda state: collect(send(state)), states)
@@ -162,5 +162,5 @@ def _climb_all(starts: Starts, points: list[Any], hessian_work: float) -> list[M
     ]
 
 
-def _invertible(matrix: Any) -> bool:
+def _invertible(matrix: Array) -> bool:
     return bool(np.isfinite(matrix).all() and np.isfinite(np.linalg.slogdet(matrix)[1]))

@@ -1,7 +1,6 @@
 """Read a NumPyro program: its sites, and its density over one flat unconstrained vector."""
 
 import math
-import sys
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
@@ -12,24 +11,18 @@ from numpyro import handlers
 from numpyro.distributions import Normal, biject_to, constraints
 from numpyro.infer.util import potential_energy
 
-from workbench.sampling.runtime import in_float64
-from workbench.sampling.staging import trace
-from workbench.sampling.terms import Message, is_factor, is_imputed, is_latent, unwrap
+from workbench.stories.terms import Message, has_value, is_factor, is_imputed, is_latent, unwrap
+from workbench.stories.tracing import inspect_trace
 
 type Story = Callable[..., Any]
 type Layout = tuple[tuple[str, tuple[int, ...]], ...]
 
 
-def _restore_submodules() -> None:
-    """ArviZ 1.3 loads NumPyro lazily. If a program then imports numpyro.distributions first, that
-    package runs twice and loses its submodules as attributes, and `numpyro.factor` fails."""
-    for name, module in list(sys.modules.items()):
-        parent, _, child = name.rpartition(".")
-        if parent.startswith("numpyro.") and parent in sys.modules:
-            vars(sys.modules[parent]).setdefault(child, module)
+class Problem(NamedTuple):
+    """A story and its keyword arguments, as one value to trace."""
 
-
-_restore_submodules()
+    story: Any
+    data: dict[str, Any]
 
 
 class Site(NamedTuple):
@@ -37,6 +30,10 @@ class Site(NamedTuple):
     shape: tuple[int, ...]
     plates: tuple[str | None, ...]  # the plate of each axis, where it has one
     argument: str | None  # the data key whose value an observed site takes unchanged
+
+
+def size_of(layout: Layout) -> int:
+    return sum(math.prod(shape) for _, shape in layout)
 
 
 def unflatten(layout: Layout, flat: Any) -> dict[str, Any]:
@@ -114,19 +111,14 @@ def prior_location(story: Story, data: Mapping[str, Any]) -> tuple[dict[str, Any
     return centres, spreads
 
 
-@in_float64
 def describe(story: Story, data: Mapping[str, Any]) -> dict[str, Site]:
     """List the story's sites in order, without computing anything."""
-    found: dict[str, Site] = {}
 
-    def record(given: tuple[Story, Mapping[str, Any]]) -> None:
-        found.clear()
-        for name, site in _visit(*given, any_value).items():
-            if site["type"] in ("sample", "deterministic") and not is_factor(site):
-                found[name] = _describe_site(site, given[1])
+    def read(given: Problem) -> dict[str, Site]:
+        sites = _visit(*given, any_value)
+        return {n: _describe_site(site, given.data) for n, site in sites.items() if has_value(site)}
 
-    trace(record, (story, dict(data)))
-    return found
+    return inspect_trace(read, Problem(story, dict(data)))
 
 
 def _describe_site(site: Message, data: Mapping[str, Any]) -> Site:

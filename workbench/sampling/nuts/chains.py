@@ -3,34 +3,35 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from workbench import compat
+from workbench.results import Array
+from workbench.runtime import in_parallel, on_device
+from workbench.sampling.adaptation.modes import Mode
 from workbench.sampling.compiled import compile_target
-from workbench.sampling.kernel import STATISTICS, Chain, Geometry, Orders, mode_slots
-from workbench.sampling.modes import Mode
-from workbench.sampling.runtime import in_parallel, on_device
+from workbench.sampling.nuts.state import STATISTICS, Chain, Geometry, RunOptions, mode_slots
 from workbench.sampling.target import Target
 
 SECONDS_PER_CALL = 0.2
-FIRST_CALL_WORK = 2e8
+FIRST_CALL_COST = 2e8
 
 
 @dataclass(frozen=True)
 class Metric:
     """z = centre + scale u, where `scale` is a matrix or, in high dimension, its diagonal."""
 
-    centre: Any
-    scale: Any
+    centre: Array
+    scale: Array
 
-    def position(self, u: Any) -> Any:
+    def position(self, u: Array) -> Array:
         return self.centre + (u @ self.scale.T if self.scale.ndim == 2 else u * self.scale)
 
-    def inverse_scale(self) -> Any:
+    def inverse_scale(self) -> Array:
         return np.linalg.inv(self.scale) if self.scale.ndim == 2 else 1 / self.scale
 
-    def whitened(self, z: Any) -> Any:
+    def whitened(self, z: Array) -> Array:
         offset = z - self.centre
         return (
             np.linalg.solve(self.scale, offset.T).T if self.scale.ndim == 2 else offset / self.scale
@@ -41,13 +42,13 @@ class Metric:
 class Records:
     """What a run recorded, as (chain, draw, column)."""
 
-    table: Any
+    table: Array
 
-    def __getitem__(self, statistic: str) -> Any:
+    def __getitem__(self, statistic: str) -> Array:
         return self.table[..., STATISTICS.index(statistic)]
 
     @property
-    def values(self) -> Any:
+    def values(self) -> Array:
         return self.table[..., len(STATISTICS) :]
 
 
@@ -58,8 +59,8 @@ class Chains:
         self,
         target: Target,
         rng: np.random.Generator,
-        points: Any,
-        log_density: Any,
+        points: Array,
+        log_density: Array,
         metric: Metric,
         modes: list[list[Mode]],
         on_progress: Callable[[int], object],
@@ -70,7 +71,7 @@ class Chains:
         self.mean_steps = 0.0  # leapfrog steps in a transition of the last whole run
         self.step_size = 1.5 * target.program.size**-0.25
         self.points, self.log_density = points, log_density
-        self._budget = FIRST_CALL_WORK / (target.program.density.work + metric.scale.size + 500)
+        self._budget = FIRST_CALL_COST / (target.program.density.cost + metric.scale.size + 500)
         self.set_geometry(metric, modes)
 
     def set_geometry(self, metric: Metric, modes: list[list[Mode]]) -> None:
@@ -94,7 +95,7 @@ class Chains:
         """
         advance = compile_target(self.target).advance
         states = self._states()
-        blocks: list[list[Any]] = [[] for _ in states]
+        blocks: list[list[Array]] = [[] for _ in states]
         done, ends = [0] * len(states), [draws]
         # Jumps weigh a mode by how many of its relabellings they know, unless swaps reach them all.
         proposals = self.target.proposals + self.target.swaps * any(self.jumps)
@@ -103,11 +104,14 @@ class Chains:
             if (left := min(ends) - done[index]) <= 0:
                 return 0
             thinning = 1 if target_accept else self.thinning
-            settings = (target_accept, self.student, self.jumps[index], proposals, halts, shallow)
-            orders = np.array(Orders(left, max(self._budget, 1), thinning, *settings), float)
+            amounts = (left, max(self._budget, 1), thinning, target_accept, proposals)
+            options = RunOptions(*amounts, self.student, self.jumps[index], halts, shallow)
             began = time.perf_counter()
             states[index], records, count = advance(
-                self.target.operands, self._geometries[index], orders, states[index]
+                self.target.operands,
+                self._geometries[index],
+                np.array(options, float),
+                states[index],
             )
             block = np.asarray(records)[: int(count)].copy()
             leapfrogs = thinning * (Records(block)["n_steps"] + proposals).sum()
@@ -128,12 +132,13 @@ class Chains:
         self.log_density = records["lp"][:, -1]
         self.mean_steps = float(records["n_steps"].mean())
         if target_accept:
-            self.step_size = float(np.exp(np.mean([np.asarray(s.averaging)[1] for s in states])))
+            log_steps = [np.asarray(state.averaging)[compat.AVERAGED_ITERATE] for state in states]
+            self.step_size = float(np.exp(np.mean(log_steps)))
         return records
 
     def _states(self) -> list[Chain]:
         log_step = np.log(self.step_size)
-        averaging = np.array([0.0, 0.0, 0.0, 0.0, log_step])
+        averaging = np.array(compat.fresh_dual_averaging(log_step))
         keys = self.rng.integers(2**32, size=(len(self.points), 2), dtype=np.uint32)
         return [
             Chain(u, np.zeros_like(u), key, np.float64(np.nan), log_density, log_step, averaging)
@@ -143,10 +148,10 @@ class Chains:
         ]
 
 
-def _geometry(metric: Metric, inverse_scale: Any, modes: list[Mode]) -> Geometry:
+def _geometry(metric: Metric, inverse_scale: Array, modes: list[Mode]) -> Geometry:
     size = len(metric.centre)
     slots = mode_slots(size)
-    weights, log_heights = np.zeros(slots), np.full(slots, -np.inf)
+    weights, log_peaks = np.zeros(slots), np.full(slots, -np.inf)
     centres, (scales, inverses) = np.zeros((slots, size)), np.zeros((2, slots, size, size))
     for slot, mode in enumerate(modes[:slots]):
         # Laplace masses are rough, so light modes are proposed more often than they suggest.
@@ -155,7 +160,7 @@ def _geometry(metric: Metric, inverse_scale: Any, modes: list[Mode]) -> Geometry
         scales[slot] = np.linalg.solve(metric.scale, mode.scale)
         inverses[slot] = mode.inverse_scale @ metric.scale
         weights[slot] = np.exp(log_weight)
-        log_heights[slot] = log_weight - np.linalg.slogdet(scales[slot])[1]
+        log_peaks[slot] = log_weight - np.linalg.slogdet(scales[slot])[1]
     shares = np.cumsum(weights)
-    tables = shares / (shares[-1] if modes else 1), log_heights, centres, scales, inverses
+    tables = shares / (shares[-1] if modes else 1), log_peaks, centres, scales, inverses
     return Geometry(metric.centre, metric.scale, inverse_scale, *tables)

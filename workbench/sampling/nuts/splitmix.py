@@ -6,18 +6,18 @@ of a small model's transition. The keys here have as many bits, and pass through
 
 import math
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend.random import define_prng_impl
+
+from workbench import compat
 
 GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 
 
-def _outputs(key: Any, counters: Any) -> Any:
+def _outputs(key: jax.Array, counters: jax.Array) -> jax.Array:
     """The generator's outputs at these places in the stream that `key` starts."""
     low, high = lax.unstack(key.astype(np.uint64), 0)
     z = (low | (high << 32)) + GOLDEN_GAMMA * (counters + 1)
@@ -26,21 +26,25 @@ def _outputs(key: Any, counters: Any) -> Any:
     return z ^ (z >> 31)
 
 
-def _as_keys(words: Any) -> Any:
+def _as_keys(words: jax.Array) -> jax.Array:
     return jnp.stack([words, words >> 32], axis=-1).astype(np.uint32)
 
 
 @partial(jax.jit, static_argnums=(1, 2))
-def _bits(key: Any, width: int, shape: tuple[int, ...]) -> Any:
+def _bits(key: jax.Array, width: int, shape: tuple[int, ...]) -> jax.Array:
     counters = lax.iota(np.uint64, math.prod(shape)).reshape(shape)
     return _outputs(key, counters).astype(f"uint{width}")
 
 
-SPLITMIX = define_prng_impl(
+SPLITMIX = compat.define_generator(
     name="splitmix64",
-    key_shape=(2,),
     seed=lambda seed: _as_keys(seed.astype(np.uint64)),
     split=lambda key, shape: _as_keys(_bits(key, 64, tuple(shape))),
     random_bits=lambda key, width, shape: _bits(key, width, tuple(shape)),
     fold_in=lambda key, index: _as_keys(_outputs(key, jnp.asarray(index, np.uint64))),
 )
+
+
+def as_default_key(key: jax.Array) -> jax.Array:
+    """A model gets JAX's default kind of key, which every distribution accepts."""
+    return jax.random.wrap_key_data(jax.random.key_data(key), impl="threefry2x32")

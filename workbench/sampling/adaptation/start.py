@@ -2,13 +2,13 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
-from workbench.sampling.chains import Chains, Metric
+from workbench.results import Array
+from workbench.sampling.adaptation.modes import Mode, Starts, find_modes
 from workbench.sampling.compiled import log_densities
-from workbench.sampling.modes import Mode, Starts, find_modes
+from workbench.sampling.nuts.chains import Chains, Metric
 from workbench.sampling.target import Target
 
 
@@ -42,7 +42,7 @@ def start_chains(
 def _describes_its_neighbourhood(target: Target, mode: Mode, rng: np.random.Generator) -> bool:
     """Whether the density one Laplace draw from the mode is roughly what Laplace expects."""
     noise = rng.standard_normal((8, len(mode.centre)))
-    fall = mode.log_height - log_densities(target, mode.centre + noise @ mode.scale.T)[1]
+    fall = mode.log_peak - log_densities(target, mode.centre + noise @ mode.scale.T)[1]
     return bool(np.median(fall) < 5 + 5 * len(mode.centre))
 
 
@@ -55,7 +55,7 @@ def _pooled_metric(best: Mode, modes: list[Mode]) -> Metric:
     return Metric(best.centre, best.scale @ np.linalg.inv(root))
 
 
-def _candidates(starts: Starts, modes: list[Mode], rng: np.random.Generator) -> Iterator[Any]:
+def _candidates(starts: Starts, modes: list[Mode], rng: np.random.Generator) -> Iterator[Array]:
     """Where a chain could start: near its mode, then closer in, then elsewhere."""
     for shrink in 0.5 ** np.arange(12) if modes else ():
         yield modes[0].centre + shrink * modes[0].scale @ rng.standard_normal(len(starts.centre))
@@ -64,10 +64,10 @@ def _candidates(starts: Starts, modes: list[Mode], rng: np.random.Generator) -> 
     raise NoFiniteStart("The model's density is zero or undefined at every starting point tried.")
 
 
-def _first_finite(target: Target, candidates: list[Iterator[Any]]) -> tuple[Any, Any]:
+def _first_finite(target: Target, candidates: list[Iterator[Array]]) -> tuple[Array, Array]:
     """Return each chain's first point of positive density, and the log density there."""
     points = np.array([next(own) for own in candidates])
-    while not np.isfinite(heights := log_densities(target, points)).all():
-        for chain in np.flatnonzero(~np.isfinite(heights).all(axis=0)):
+    while not np.isfinite(densities := log_densities(target, points)).all():
+        for chain in np.flatnonzero(~np.isfinite(densities).all(axis=0)):
             points[chain] = next(candidates[chain])
-    return points, heights[0]
+    return points, densities[0]

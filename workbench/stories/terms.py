@@ -13,7 +13,8 @@ import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 
-type Message = Mapping[str, Any]  # NumPyro's record of one site
+from workbench import compat
+from workbench.compat import Message
 
 WRAPPERS = (dist.ExpandedDistribution, dist.Independent, dist.MaskedDistribution)
 CENSORED = (
@@ -27,6 +28,11 @@ def is_factor(site: Message) -> bool:
     return site["type"] == "sample" and isinstance(unwrap(site["fn"])[0], dist.Unit)
 
 
+def has_value(site: Message) -> bool:
+    """Whether this is a site that a fit or a simulation reports."""
+    return site["type"] in ("sample", "deterministic") and not is_factor(site)
+
+
 def is_latent(site: Message) -> bool:
     return site["type"] == "sample" and not site["is_observed"]
 
@@ -36,7 +42,7 @@ def is_observed(site: Message) -> bool:
 
 
 def is_scaled(site: Message) -> bool:
-    return site["scale"] is not None and not dist.util.is_identically_one(site["scale"])
+    return not (site["scale"] is None or (isinstance(site["scale"], int) and site["scale"] == 1))
 
 
 def is_imputed(name: str, sites: Collection[str]) -> bool:
@@ -50,8 +56,11 @@ def unwrap(distribution: dist.Distribution) -> tuple[Any, Any]:
     if type(distribution) not in WRAPPERS:
         return distribution, True
     base, mask = unwrap(distribution.base_dist)
-    if isinstance(distribution, dist.MaskedDistribution) and distribution._mask is not True:
-        own, inner = distribution._mask, distribution.event_dim - base.event_dim
+    if (
+        isinstance(distribution, dist.MaskedDistribution)
+        and compat.mask_of(distribution) is not True
+    ):
+        own, inner = compat.mask_of(distribution), distribution.event_dim - base.event_dim
         mask = jnp.reshape(jnp.asarray(own, bool), jnp.shape(own) + (1,) * inner) & mask
     return base, mask
 

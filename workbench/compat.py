@@ -1,0 +1,157 @@
+"""Every use of a private or experimental part of JAX, XLA or NumPyro. Check it on each upgrade.
+
+What is here only for speed falls back on the plain route if the library has changed, and
+tests/test_compat.py runs each fallback. The rest has no public equivalent.
+"""
+
+import functools
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import Jaxpr, JaxprEqn, Var, jaxprs_in_params
+from numpyro.distributions import Distribution
+from numpyro.infer.hmc import HMCState
+
+type Message = Mapping[str, Any]  # NumPyro's record of one site
+
+# For speed
+
+CPU_OPTIONS: dict[str, Any] = {
+    "xla_backend_optimization_level": 1,  # compiles a quarter faster, and runs as fast
+    "xla_cpu_prefer_vector_width": 512,  # where there are such, a third faster over many rows
+    # Only matrix products go to the YNNPACK library. A sum sent there would break up the loop.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_DOT",
+}
+# Summing in a tree takes three kernels to compile, and short sums are accurate without it.
+SHORT_SUM_OPTIONS = {"xla_disable_hlo_passes": "tree_reduction_rewriter"}
+
+
+def compile_tuned(lowered: jax.stages.Lowered, *, short_sums: bool) -> Callable[..., Any]:
+    if jax.default_backend() != "cpu":
+        return lowered.compile()
+    try:
+        return lowered.compile(CPU_OPTIONS | (SHORT_SUM_OPTIONS if short_sums else {}))
+    except jax.errors.JaxRuntimeError:
+        return lowered.compile()
+
+
+def as_one_kernel[F: Callable[..., Any]](loop: F) -> F:
+    """By itself, XLA compiles only the smallest loops whole, and steps through the rest."""
+    try:
+        from jax.experimental.xla_metadata import xla_metadata_call
+    except ImportError:
+        return loop
+    on_cpu = jax.default_backend() == "cpu"
+    return xla_metadata_call(loop, xla_cpu_small_call=True, inlineable=False) if on_cpu else loop
+
+
+def define_generator(**parts: Any) -> Any:
+    """A kind of random key with two words, or else JAX's own kind."""
+    try:
+        from jax.extend.random import define_prng_impl
+
+        return define_prng_impl(key_shape=(2,), **parts)
+    except (ImportError, TypeError):
+        return "threefry2x32"
+
+
+def sub_program(
+    like: Jaxpr, inputs: Sequence[Var], outputs: Sequence[Any], steps: Sequence[JaxprEqn]
+) -> Jaxpr | None:
+    """Some of a program's steps as a program of their own, if JAX still lets one be built."""
+    try:
+        effects = frozenset().union(*(step.effects for step in steps))
+        return Jaxpr([], inputs, outputs, steps, effects, like.debug_info.with_unknown_names())
+    except (TypeError, AttributeError):
+        return None
+
+
+# JAX
+
+
+def is_derivative_rule(parameter: Any) -> bool:
+    """Whether a step's parameter is a custom derivative, which JAX wraps anew on each trace."""
+    module = getattr(parameter, "__module__", "")
+    return hasattr(parameter, "call_wrapped") or module == "jax._src.custom_derivatives"
+
+
+def custom_derivative_files(jaxpr: Jaxpr) -> Iterator[str]:
+    """The source file of each function in a program that has a derivative rule of its own."""
+    for step in jaxpr.eqns:
+        for inner in jaxprs_in_params(step.params):
+            if any(map(is_derivative_rule, step.params.values())):
+                yield inner.debug_info.func_filename or ""
+            yield from custom_derivative_files(inner)
+
+
+def run_step(step: JaxprEqn, *inputs: Any) -> list[Any]:
+    results = step.primitive.bind(*inputs, **step.primitive.get_bind_params(step.params))
+    return list(results) if step.primitive.multiple_results else [results]
+
+
+def index_error(step: JaxprEqn, *inputs: Any) -> Any:
+    """While tracing: a value from which `bad_index` can later read what went wrong in a step."""
+    from jax.experimental import checkify
+
+    return checkify.checkify(functools.partial(run_step, step), checkify.index_checks)(*inputs)[0]
+
+
+def bad_index(error: Any) -> str | None:
+    """Describe an index that was out of range, if there was one."""
+    found = re.search(r"index (-?\d+) is out of bounds .* with size (\d+)", error.get() or "")
+    if not found:
+        return error.get()
+    index, size = map(int, found.groups())
+    index -= size * (index < 0)  # JAX has already added the size to a negative index
+    return f"index {index} is out of range for an axis of size {size}, which takes 0 to {size - 1}"
+
+
+# NumPyro
+
+
+@functools.cache
+def restore_numpyro_submodules() -> None:
+    """ArviZ 1.3 loads NumPyro lazily. If a program then imports numpyro.distributions first, that
+    package runs twice and loses its submodules as attributes, and `numpyro.factor` fails."""
+    for name, module in list(sys.modules.items()):
+        parent, _, child = name.rpartition(".")
+        if parent.startswith("numpyro.") and parent in sys.modules:
+            vars(sys.modules[parent]).setdefault(child, module)
+
+
+def with_depth_limit(state: HMCState, shallow: jax.Array) -> HMCState:
+    """Choose between NUTS's two depth limits. It takes the first until its warm-up ends, at 0."""
+    return state._replace(i=-shallow.astype(int))
+
+
+def fresh_dual_averaging(log_step: float) -> list[float]:
+    """NumPyro's state: last iterate, averaged iterate, mean error, count and centre."""
+    return [0.0, 0.0, 0.0, 0.0, log_step]
+
+
+LAST_ITERATE, AVERAGED_ITERATE = 0, 1
+
+
+def mask_of(distribution: Distribution) -> Any:
+    return distribution._mask
+
+
+def step_in_scan(site: Message) -> Any:
+    return site["infer"].get("_scan_current_index", 0)
+
+
+def was_in_scan(site: Message) -> bool:
+    return bool(site.get("_control_flow_done"))
+
+
+def condition_scan_on_jax_arrays(scan: Message) -> None:
+    """NumPyro's scan indexes the data of `handlers.condition`, which fails on NumPy arrays."""
+    stack = scan["kwargs"]["substitute_stack"]
+    stack[:] = [
+        (kind, jax.tree.map(jnp.asarray, given) if isinstance(given, dict) else given)
+        for kind, given in stack
+    ]

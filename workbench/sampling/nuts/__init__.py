@@ -1,0 +1,1 @@
+"""The compiled sampling loop, and the chains that run it."""
