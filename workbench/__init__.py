@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from workbench.results import NoReference as NoReference
     from workbench.results import Prediction as Prediction
     from workbench.results import Verdict as Verdict
-    from workbench.sampling.runtime import enable_compilation_cache as enable_compilation_cache
+    from workbench.sampling.cache import enable_compilation_cache as enable_compilation_cache
 
 # Each name is imported on first use, so that `workbench --help` does not wait for JAX.
 _HOMES = {
@@ -25,7 +25,7 @@ _HOMES = {
     "Verdict": "results",
     "calibrate": "api.calibrate",
     "compare": "api.compare",
-    "enable_compilation_cache": "sampling.runtime",
+    "enable_compilation_cache": "sampling.cache",
     "fit": "api.fitting",
     "load": "api.saving",
     "simulate": "api.fitting",

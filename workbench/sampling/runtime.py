@@ -1,4 +1,4 @@
-"""Double precision, worker threads and the compilation cache."""
+"""Double precision and worker threads."""
 
 import functools
 import gc
@@ -7,7 +7,6 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -91,16 +90,3 @@ def in_background[R](function: Callable[..., R], *arguments: Any) -> Future[R]:
 def on_device(arrays: Any) -> Any:
     """Move large arrays to the device once. Small ones are quicker to pass on each call."""
     return jax.tree.map(lambda a: jax.device_put(a) if a.size > SMALL_ARRAY else a, arrays)
-
-
-def enable_compilation_cache(directory: str | os.PathLike[str] | None = None) -> None:
-    """Keep compiled programs on disk, so that later processes start sampling sooner.
-
-    This changes JAX's global configuration. The default is a directory that JAX has already been
-    given, or else the user's cache directory.
-    """
-    from platformdirs import user_cache_path
-
-    path = Path(directory or jax.config.jax_compilation_cache_dir or user_cache_path("workbench"))
-    jax.config.update("jax_compilation_cache_dir", str(path))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

@@ -1,0 +1,58 @@
+"""JAX's cache of compiled programs, kept sound and within a size.
+
+JAX's own size limit is not used, because it deletes any file whose name ends in "-cache".
+"""
+
+import functools
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import jax
+from jax._src import compilation_cache
+
+MOST_BYTES = 500_000_000
+ENTRY_NAME = f"*-{'[0-9a-f]' * 64}-cache"
+
+_read_entry = compilation_cache.get_executable_and_time
+
+
+def enable_compilation_cache(directory: str | os.PathLike[str] | None = None) -> None:
+    """Keep compiled programs on disk, so that later processes start sampling sooner.
+
+    This changes JAX's global configuration. The default is a directory that JAX has already been
+    given, or else the user's cache directory.
+    """
+    from platformdirs import user_cache_path
+
+    path = Path(directory or jax.config.jax_compilation_cache_dir or user_cache_path("workbench"))
+    jax.config.update("jax_compilation_cache_dir", str(path))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    compilation_cache.get_executable_and_time = functools.partial(_read_or_make_room, path)
+
+
+def _read_or_make_room(directory: Path, key: str, *arguments: Any, **options: Any) -> Any:
+    """JAX never overwrites an entry, so one that it cannot read has to go."""
+    try:
+        program, seconds = _read_entry(key, *arguments, **options)
+    except Exception:  # each decompressor has errors of its own
+        (directory / f"{key}-cache").unlink(missing_ok=True)
+        program = seconds = None
+    if program is None and jax.config.jax_compilation_cache_max_size < 0:
+        _trim(directory)
+    return program, seconds
+
+
+@functools.cache
+def _trim(directory: Path) -> None:
+    """Keep the entries that were used last. Once in a process is enough."""
+    entries = {}
+    for entry in directory.glob(ENTRY_NAME):
+        with suppress(FileNotFoundError):  # another process is trimming too
+            entries[entry] = entry.stat()
+    total = 0
+    for entry, facts in sorted(entries.items(), key=lambda item: -item[1].st_atime):
+        total += facts.st_size
+        if total > MOST_BYTES:
+            entry.unlink(missing_ok=True)
