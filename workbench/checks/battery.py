@@ -4,14 +4,14 @@ Each statistic's variance and skewness come from the reference; only its ESS com
 A Bonferroni bound holds the false-alarm rate of the whole family.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
 from scipy import special
 
-from workbench.checks.diagnostics import effective_size
+from workbench.checks.diagnostics import BLOCK_ELEMENTS, column_blocks, effective_size
 from workbench.exact.posterior import Posterior, stack
 from workbench.results import Array, Check, Resolution, Values
 
@@ -23,6 +23,7 @@ MOST_AXES = 16
 HEAVY_SKEW = 8.0  # a squared Gaussian has 2.8
 CLIPPED_SHARE = 0.005
 ROUNDING = 1e-9
+HELD_ELEMENTS = 40_000_000  # values of statistics in memory at once
 
 
 @dataclass(frozen=True)
@@ -66,13 +67,16 @@ class Tally:
 
     @classmethod
     def of(cls, statistics: Statistics, draws: Values) -> Self:
-        series = statistics.evaluate(draws)
-        count = series.shape[0] * series.shape[1]
-        ess = effective_size(series)
+        totals, sizes = [], []
+        for series in _in_column_blocks(statistics, draws):
+            count = series.shape[0] * series.shape[1]
+            totals.append(series.sum(axis=(0, 1)))
+            sizes.append(effective_size(series))
+        ess = np.concatenate(sizes)
         # A chain that seldom reached a tail tells little about how long it stays there.
         tails, variances = statistics.checks == "tail", statistics.checks == "variance"
         ess[tails] = np.minimum(ess[tails], np.tile(ess[variances], 2))
-        return cls(count, series.sum(axis=(0, 1)), count**2 / ess)
+        return cls(count, np.concatenate(totals), count**2 / ess)
 
     def __add__(self, other: Self) -> Self:
         return type(self)(
@@ -84,6 +88,24 @@ class Tally:
     @property
     def ess(self) -> Array:
         return self.count**2 / self.inflated_count
+
+
+def _in_column_blocks(statistics: Statistics, draws: Values) -> Iterator[Array]:
+    """Yield the statistics as (chain, draw, column). An ESS needs the whole of its column, so a
+    long run is evaluated again for each block, a stretch of draws at a time."""
+    chains, length = next(iter(draws.values())).shape[:2]
+    columns = len(statistics.exact)
+    blocks = column_blocks(chains * length, columns, HELD_ELEMENTS)
+    if len(blocks) == 1:
+        yield statistics.evaluate(draws)
+        return
+    step = max(BLOCK_ELEMENTS // (chains * columns), 1)
+    for block in blocks:
+        series = np.empty((chains, length, len(statistics.exact[block])))
+        for start in range(0, length, step):
+            stretch = {name: values[:, start : start + step] for name, values in draws.items()}
+            series[:, start : start + step] = statistics.evaluate(stretch)[..., block]
+        yield series
 
 
 def describe(

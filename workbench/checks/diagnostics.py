@@ -1,7 +1,7 @@
 """Whether chains can be trusted at all, before any comparison with a reference."""
 
 import itertools
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +17,7 @@ FEWEST_EFFECTIVE = 400
 FEWEST_DRAWS = 8  # a chain; ArviZ cannot compute anything from fewer
 DERIVED_SCALARS = 200  # diagnosed in each deterministic site
 COPIED_CHAIN_Z = 7.0
+BLOCK_ELEMENTS = 4_000_000  # diagnosed at once
 
 
 @dataclass
@@ -33,18 +34,28 @@ def effective_size(series: Array, method: str = "mean", **options: Any) -> Array
     """ArviZ's ESS for each last-axis column of (chain, draw, column)."""
     from arviz_stats.base import array_stats
 
-    rows = _standardised(series)
-    return np.asarray(array_stats.ess(rows, method=method, **options), float)
+    return _by_column(lambda rows: array_stats.ess(rows, method=method, **options), series)
 
 
 def _r_hat(series: Array) -> Array:
     from arviz_stats.base import array_stats
 
-    rows = _standardised(series)
     if len(series) == 1:
-        rows = rows[..., : series.shape[1] // 2 * 2].reshape(len(rows), 2, -1)
+        series = series[:, : series.shape[1] // 2 * 2].reshape(2, -1, series.shape[2])
     with np.errstate(all="ignore"):
-        return np.asarray(array_stats.rhat(rows))
+        return _by_column(array_stats.rhat, series)
+
+
+def column_blocks(draws: int, columns: int, elements: int) -> list[slice]:
+    """Runs of whole columns, each of at most `elements` numbers if one column has no more."""
+    width = max(elements // draws, 1)
+    return [slice(start, start + width) for start in range(0, max(columns, 1), width)]
+
+
+def _by_column(statistic: Callable[[Array], Any], series: Array) -> Array:
+    chains, length, columns = series.shape
+    blocks = column_blocks(chains * length, columns, BLOCK_ELEMENTS)
+    return np.concatenate([statistic(_standardised(series[..., b])) for b in blocks], dtype=float)
 
 
 def _standardised(series: Array) -> Array:
@@ -135,7 +146,7 @@ def _r_hat_limit(chains: int, quantities: int) -> float:
 
 def _coupled_chains(series: Array) -> tuple[int, int] | None:
     """Find two chains whose steps are correlated far beyond chance."""
-    steps = np.sign(np.diff(series, axis=1))
+    steps = [np.sign(np.diff(chain, axis=0)).astype(np.int8) for chain in series]
     for first, second in itertools.combinations(range(len(series)), 2):
         agreement = steps[first] * steps[second]
         # Successive steps share a draw, which can double the variance of the sum.
