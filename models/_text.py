@@ -2,19 +2,17 @@
 
 import dataclasses
 import inspect
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 from numpyro import distributions as dist
 
 MOST_SHOWN = 8  # numbers of one array
-STORED_AS = {
-    "base_distribution": "base_dist",
-    "batch_shape": "_batch_shape",
-    "mixing_distribution": "_mixing_distribution",
-    "component_distribution": "_component_distribution",
-    "component_distributions": "_component_distributions",
-}
+STORED_AS = {"base_distribution": "base_dist", "transform": "_inv", "tseq": "transforms"}
+COMPUTED = ("mean", "concentration", "scale_tril", "correlation_cholesky", "event_dim")
+# Each of these says again what a Cholesky factor does, and a constructor takes only one form.
+REDUNDANT = ("covariance_matrix", "precision_matrix", "scale_matrix", "rate_matrix")
 
 
 def describe_setting(value: Any) -> str:
@@ -24,6 +22,8 @@ def describe_setting(value: Any) -> str:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return _call(type(value).__name__, {k: v for k, v in fields.items() if v is not None})
+    if isinstance(value, PurePath):  # its folders would name the user in a report
+        return repr(value.name)
     if isinstance(value, tuple | list):
         return f"({', '.join(map(describe_setting, value))})"
     if isinstance(value, float):
@@ -40,12 +40,16 @@ def describe_setting(value: Any) -> str:
 
 
 def constructor_arguments(value: Any) -> dict[str, Any]:
-    """The arguments that would make a NumPyro distribution or transform again."""
-    held = {name: part for name, part in vars(value).items() if part is not None}
-    if "scale_tril" in held:  # the other forms of a covariance are derived from it
-        held = {name: part for name, part in held.items() if not name.endswith("_matrix")}
-    names = list(inspect.signature(type(value).__init__).parameters)[1:]
-    return {name: held[key] for name in names if (key := STORED_AS.get(name, name)) in held}
+    """The arguments that would make a NumPyro distribution, transform or constraint again."""
+    held, arguments = vars(value), {}
+    for name, parameter in list(inspect.signature(type(value).__init__).parameters.items())[1:]:
+        part = held.get(STORED_AS.get(name, name), held.get(f"_{name}"))
+        if part is None and name in COMPUTED:
+            part = getattr(value, name, None)
+        is_usual_domain = name == "domain" and part is parameter.default
+        if part is not None and name not in (*REDUNDANT, "validate_args") and not is_usual_domain:
+            arguments[name] = part
+    return arguments
 
 
 def _call(name: str, arguments: dict[str, Any]) -> str:

@@ -1,6 +1,7 @@
 """Models and their data as JSON and arrays. Only the classes listed here are ever built."""
 
 import dataclasses
+import functools
 import inspect
 import pkgutil
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,6 +12,7 @@ import numpy as np
 from numpyro import distributions as dist
 
 from workbench import models
+from workbench.api.same_prior import is_same_prior
 from workbench.models._text import constructor_arguments
 from workbench.results import Array
 from workbench.sampling.runtime import in_float64
@@ -18,14 +20,33 @@ from workbench.sampling.runtime import in_float64
 NUMPYRO_KINDS = {
     "distribution": (dist, dist.Distribution),
     "transform": (dist.transforms, dist.transforms.Transform),
+    "constraint": (dist.constraints, dist.constraints.Constraint),
 }
 
 
 def numpyro_class(kind: str, name: str) -> Any:
-    """NumPyro's public distribution or transform of that name, or None."""
+    """NumPyro's public distribution, transform or constraint of that name, or None."""
     module, base = NUMPYRO_KINDS[kind]
     found = None if name.startswith("_") else vars(module).get(name)
     return found if isinstance(found, type) and issubclass(found, base) else None
+
+
+@functools.cache
+def _numpyro_names() -> dict[type, tuple[str, str]]:
+    """Each class's kind and public name. A constraint's own name is private."""
+    return {
+        found: (kind, name)
+        for kind, (module, _) in NUMPYRO_KINDS.items()
+        for name in vars(module)
+        if (found := numpyro_class(kind, name))
+    }
+
+
+@functools.cache
+def _named_constraints() -> dict[str, dist.constraints.Constraint]:
+    """Those that take no arguments, such as `positive`."""
+    module, base = NUMPYRO_KINDS["constraint"]
+    return {name: found for name, found in vars(module).items() if isinstance(found, base)}
 
 
 def model_class(name: str, fields: Iterable[str] = ()) -> Any:
@@ -67,6 +88,7 @@ def is_ours(value: Any) -> bool:
     return model_class(kind.__name__, _fields(kind)) is kind
 
 
+@in_float64
 def encode(value: Any, arrays: dict[str, Array]) -> Any:
     """Return `value` as JSON. Numeric arrays go into `arrays`, and are referred to by name."""
 
@@ -81,12 +103,18 @@ def encode(value: Any, arrays: dict[str, Array]) -> Any:
     if is_ours(value):
         settings = {field: getattr(value, field) for field in _fields(type(value))}
         return {"class": name, "settings": each(settings)}
-    for kind in NUMPYRO_KINDS:
-        if numpyro_class(kind, name) is type(value):
-            arguments = constructor_arguments(value)
-            if kind == "distribution":
-                arguments["validate_args"] = bool(value._validate_args)
-            return {kind: name, "settings": each(arguments)}
+    if isinstance(value, dist.transforms._InverseTransform):
+        return {"inverse": encode(value.inv, arrays)}
+    if named := [name for name, fixed in _named_constraints().items() if fixed is value]:
+        return {"constraint": named[0]}
+    if found := _numpyro_names().get(type(value)):
+        kind, public_name = found
+        arguments = constructor_arguments(value)
+        if kind == "distribution":
+            arguments["validate_args"] = bool(value._validate_args)
+        encoded = {kind: public_name, "settings": each(arguments)}
+        _check_round_trip(value, encoded, arrays)
+        return encoded
     if type(value) is list:
         return [encode(part, arrays) for part in value]
     if type(value) is tuple:
@@ -131,6 +159,12 @@ def decode(value: Any, arrays: Mapping[str, Array]) -> Any:
             return _build(numpyro_class("distribution", name), name, each(settings))
         case {"transform": name, "settings": settings}:
             return _build(numpyro_class("transform", name), name, each(settings))
+        case {"constraint": name, "settings": settings}:
+            return _build(numpyro_class("constraint", name), name, each(settings))
+        case {"constraint": name} if name in _named_constraints():
+            return _named_constraints()[name]
+        case {"inverse": transform}:
+            return decode(transform, arrays).inv
         case dict():
             raise ValueError(f"it holds a value of an unknown kind, with keys {list(value)}")
     return value
@@ -142,3 +176,14 @@ def _build(kind: Any, name: str, settings: dict[str, Any]) -> Any:
     if "validate_args" not in inspect.signature(kind.__init__).parameters:
         settings.pop("validate_args", None)
     return kind(**settings)
+
+
+def _check_round_trip(original: Any, encoded: Any, arrays: Mapping[str, Array]) -> None:
+    """NumPyro does not record its constructors' arguments, so the ones inferred are tried out."""
+    refusal = f"This {type(original).__name__} cannot be saved, since it would not load as it is"
+    try:
+        rebuilt = decode(encoded, arrays)
+    except (TypeError, ValueError, AssertionError, AttributeError) as error:
+        raise ValueError(f"{refusal}: {error}") from None
+    if not is_same_prior(original, rebuilt):
+        raise ValueError(f"{refusal}. Write it in terms of other distributions or transforms.")
