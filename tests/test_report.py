@@ -1,9 +1,11 @@
 """The page and the plots for one fit."""
 
 import base64
+import inspect
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from html import unescape
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -17,6 +19,7 @@ import workbench as wb
 from tests.support import as_datatree
 from workbench.api.report import Account, write_report
 from workbench.api.scalars import Scalars
+from workbench.api.story_text import story_blocks
 from workbench.cli import main
 from workbench.models import LinearRegression
 from workbench.report import page, plots
@@ -217,6 +220,48 @@ def test_a_predictive_check_does_not_pool_columns_of_different_units():
     (axis,) = wb.plots.plot_replicates(wb.fit(two_columns, {"X": X}, draws=20), column=1).axes
     assert axis.get_xlabel() == "b"
     assert axis.get_xlim()[0] > 900
+
+
+@pytest.mark.parametrize("plot", ["plot_predictions", "plot_replicates"])
+@pytest.mark.parametrize("column", ["nonsense", 1, -2, 0.0, True, None, [0]])
+def test_a_column_that_does_not_exist_is_an_error(fit, plot, column):
+    with pytest.raises(ValueError, match="column picks an observed column, and must be 0"):
+        getattr(wb.plots, plot)(fit, column=column)
+
+
+@pytest.mark.parametrize("plot", wb.plots.__all__)
+def test_no_argument_of_a_plot_is_ignored(fit, plot):
+    function = getattr(wb.plots, plot)
+    for name in inspect.signature(function).parameters:
+        with pytest.raises((TypeError, ValueError), match=f"(?i){name}"):
+            function(**{"fit": fit, name: "nonsense"})
+
+
+def test_a_page_shows_neither_a_users_comments_nor_their_folders():
+    @dataclass(frozen=True)
+    class Own:
+        source: Path
+
+        def __call__(self, y):
+            # The password is swordfish.
+            numpyro.sample("y", dist.Normal(numpyro.sample("mean", dist.Normal())), obs=y)
+
+    fit = wb.fit(Own(Path("/home/ada/wards.csv")), {"y": [0.3, 1.1]}, draws=10)
+    shown = str(story_blocks(fit))
+    assert all(words in shown for words in ("numpyro.sample(", "wards.csv"))
+    assert not any(words in shown for words in ("swordfish", "/home/ada"))
+
+
+def test_a_printed_summary_hides_no_column(fit, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    summary = fit.summary()
+    with pd.option_context("display.max_columns", 0):  # as in a terminal
+        printed = str(summary)
+        assert pd.get_option("display.max_columns") == 0
+    assert isinstance(summary, pd.DataFrame)
+    assert {"eti90_lb", "eti90_ub", "r_hat", *summary.columns} <= set(printed.split())
+    assert "..." not in printed
+    assert max(map(len, printed.splitlines())) <= 80
 
 
 def test_sorted_predictions_keep_each_row_with_its_own_observation(fit):

@@ -4,9 +4,11 @@ Those that need only draws also take a DataTree. A plot that does not apply rais
 """
 
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from matplotlib.figure import Figure
 
 from workbench.api.datatree import read_draws, stored_name
@@ -17,6 +19,7 @@ from workbench.api.verify import reference_for, verify
 from workbench.checks.diagnostics import FEWEST_DRAWS, effective_size
 from workbench.checks.names import scalar_names
 from workbench.checks.relabel import relabel_chains, relabel_reference
+from workbench.checks.verdict import check_sites
 from workbench.exact.posterior import Posterior, stack
 from workbench.report import diagnostics, plots
 from workbench.report.style import NothingToPlot, panels
@@ -52,6 +55,7 @@ def plot_marginals(fit: Any, exact: Reference = None, verdict: Verdict | None = 
         scalars = Scalars.of(fit)
     else:
         draws, labels, _ = read_draws(getattr(fit, "idata", fit), list(reference.shapes))
+        check_sites(reference, draws)
         if symmetry := reference.symmetry:
             reference, key = relabel_reference(reference)
             draws = relabel_chains(symmetry, draws, key)
@@ -68,9 +72,11 @@ def plot_predictions(fit: Fit, exact: Reference = None, column: int = 0) -> Figu
     One input gives a curve along it. With more, training rows are shown in order of prediction.
     `column` chooses among several outputs.
     """
+    _check_type("fit", fit, Fit, "a Fit")
     if not (hasattr(fit.model, "prepare") and {"X", "y"} <= fit.data.keys()):
         raise NothingToPlot("Only a model of y given X has predictions to plot.")
     X, y = fit.data["X"], fit.data["y"]
+    _check_column(column, y.shape[1] if y.ndim == 2 else 1)
     along = X.shape[1:] == (1,) and len(np.unique(X[:SHOWN_ROWS])) > 2
     if not along and len(X) < FEWEST_ROWS:
         raise NothingToPlot("There are too few training rows to plot predictions along.")
@@ -140,6 +146,7 @@ def plot_pairs(fit: Any, verdict: Verdict | None = None) -> Figure:
 
 def plot_energy(fit: Any) -> Figure:
     """ArviZ's energy plot, with each chain's BFMI."""
+    _check_type("fit", fit, Fit | xr.DataTree, "a Fit or a DataTree")
     statistics = getattr(fit, "idata", fit).children.get("sample_stats")
     if statistics is None or "energy" not in statistics.data_vars:
         raise NothingToPlot("The sampler recorded no energy.")
@@ -154,9 +161,12 @@ def plot_replicates(fit: Fit, site: str | None = None, column: int = 0) -> Figur
 
     The columns of an observed X or y have their own units, so only one is shown.
     """
+    _check_type("fit", fit, Fit, "a Fit")
     if not fit.observed or site not in (None, *fit.observed):
         raise NothingToPlot(f"site must be one of the observed sites, {fit.observed}.")
     site = site or fit.observed[0]
+    shape, is_table = fit.sites[site].shape, fit.sites[site].argument in ("X", "y")
+    _check_column(column, shape[1] if is_table and len(shape) == 2 else 1)
     size = sum(int(np.prod(fit.sites[name].shape)) for name in fit.observed)
     count = int(np.clip(REPLICATED_ELEMENTS // max(size, 1), 1, REPLICATES))
     idata = _thinned(fit, count).add_posterior_predictive()
@@ -177,6 +187,7 @@ def plot_replicates(fit: Fit, site: str | None = None, column: int = 0) -> Figur
 
 
 def find_reference(fit: Any, exact: Reference = None) -> Posterior | None:
+    _check_type("exact", exact, Posterior | bool | None, "a Posterior, or False for none")
     if isinstance(exact, Posterior):
         return exact
     try:
@@ -185,7 +196,20 @@ def find_reference(fit: Any, exact: Reference = None) -> Posterior | None:
         return None
 
 
+def _check_type(name: str, value: Any, kind: Any, wanted: str) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be {wanted}; got {type(value).__name__}.")
+
+
+def _check_column(column: Any, count: int) -> None:
+    is_position = isinstance(column, Integral) and not isinstance(column, bool)
+    if not (is_position and -count <= column < count):
+        wanted = f"a position from 0 to {count - 1}" if count > 1 else "0, as there is only one"
+        raise ValueError(f"column picks an observed column, and must be {wanted}; got {column!r}.")
+
+
 def _worst(scalars: Scalars, count: int, verdict: Verdict | None) -> list[int]:
+    _check_type("verdict", verdict, Verdict | None, "a Verdict")
     if not (chosen := scalars.worst(count, verdict)):
         raise NothingToPlot("Every parameter's draws are constant, or include NaN or infinity.")
     return chosen

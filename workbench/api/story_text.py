@@ -1,5 +1,6 @@
 """A fit's story for a reader: its mathematics, its priors as resolved and its source."""
 
+import ast
 import dataclasses
 import inspect
 import textwrap
@@ -98,6 +99,9 @@ def _story_functions(model: Any) -> list[Any]:
 
 def _source(function: Any) -> str:
     try:
-        return textwrap.dedent(inspect.getsource(function))
-    except (OSError, TypeError):  # typed at a prompt, or not written in Python
+        source = textwrap.dedent(inspect.getsource(function))
+        ours = str(function.__module__).startswith("workbench.")
+        # A user's comments were not written for whoever is sent the page.
+        return source if ours else ast.unparse(ast.parse(source)) + "\n"
+    except (OSError, TypeError, SyntaxError):  # typed at a prompt, or not a whole Python statement
         return ""

@@ -1,10 +1,19 @@
 """ArviZ's summary, rounded by Monte Carlo error."""
 
+import shutil
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+
+
+class Summary(pd.DataFrame):
+    """A data frame that prints every column, wrapping where pandas would leave some out."""
+
+    def __repr__(self) -> str:
+        rows = {name: pd.get_option(f"display.{name}") for name in ("max_rows", "min_rows")}
+        return str(self.to_string(line_width=shutil.get_terminal_size().columns, **rows))
 
 
 def summarise(
@@ -15,7 +24,7 @@ def summarise(
 
     options = {"var_names": sites, "ci_prob": probability, "round_to": "none"} | options
     with np.errstate(all="ignore"):
-        table = pd.DataFrame(summary(idata, **options))
+        table = Summary(summary(idata, **options))
     if options["round_to"] != "none" or "mcse_mean" not in table:
         return table
     for column in table:
