@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from workbench.analyses._catalogue import Entry, catalogue
+from workbench.analyses._folder import check_folder
 from workbench.analyses._request import Request
 from workbench.analyses._result import PAGE, Result
 from workbench.analyses._workers import conduct_all, default_jobs
-from workbench.report import page
+from workbench.api.files import check_destination
+from workbench.api.pages import PAGES, write_page
 
 
 def run_gallery(
@@ -21,9 +23,10 @@ def run_gallery(
     if jobs is not None and jobs < 1:
         raise ValueError(f"--jobs must be at least 1, got {jobs}.")
     index = request.out / "index.html"
-    if index.exists() and page.SIGNATURE.encode() not in index.read_bytes():
-        raise ValueError(f"{index} is not a gallery, and would be replaced. Choose another --out.")
     request.out.mkdir(parents=True, exist_ok=True)
+    check_destination(index, PAGES["gallery"])
+    for entry in entries:
+        check_folder(entry, request.out)
     if len(entries) == 1:
         from workbench.analyses._study import conduct
 
@@ -43,7 +46,7 @@ def write_index(index: Path) -> None:
             card = {"entry": entry, "result": result, "link": link}
             topics.setdefault(entry.topic, []).append(card)
     results = [card["result"] for cards in topics.values() for card in cards]
-    page.write(index, "gallery", title="The analyses", topics=topics, results=results)
+    write_page(index, "gallery", title="The analyses", topics=topics, results=results)
 
 
 def _run_several(

@@ -5,6 +5,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from workbench.api.files import Kind, replacing
+
 PAGE = "report.html"
 RECORD = "result.json"
 MEANT = {
@@ -46,8 +48,15 @@ class Result(NamedTuple):
 
     @classmethod
     def load(cls, folder: Path) -> Self | None:
-        record = folder / RECORD
-        return cls(**json.loads(record.read_bytes())) if record.exists() else None
+        """None if there is no record, or if the file of that name is something else."""
+        try:
+            return cls(**json.loads((folder / RECORD).read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return None
 
     def save(self, folder: Path) -> None:
-        (folder / RECORD).write_text(json.dumps(self._asdict(), indent=2))
+        with replacing(folder / RECORD, RECORD_KIND) as file:
+            file.write(json.dumps(self._asdict(), indent=2).encode())
+
+
+RECORD_KIND = Kind("the record of an analysis", lambda path: Result.load(path.parent) is not None)

@@ -19,8 +19,13 @@ from matplotlib.figure import Figure
 
 import workbench as wb
 from workbench.analyses._catalogue import Entry, read_entry
+from workbench.analyses._folder import DRAWS, FIGURE, MARK, check_folder
 from workbench.analyses._request import Request, add_options, read_request
 from workbench.analyses._result import PAGE, Result
+from workbench.api import netcdf
+from workbench.api.console import escape_unprintable_letters
+from workbench.api.files import replacing
+from workbench.api.pages import write_page
 from workbench.api.plots import plot_marginals
 from workbench.api.report import Account, sampling_facts, versions
 from workbench.api.story_text import story_blocks
@@ -61,7 +66,8 @@ class Study:
     def figure(self, name: str, figure: Figure, caption: str) -> None:
         """The first figure stands for the analysis in the gallery."""
         path = self.out / f"{name}.png"
-        figure.savefig(path, dpi=110)
+        with replacing(path, FIGURE) as file:
+            figure.savefig(file, format="png", dpi=110, metadata={"Comment": MARK})
         print(f"\n{path}: {caption}")
         self.pictures.append(path.name)
         width = figure.get_figwidth()
@@ -90,8 +96,7 @@ class Study:
         print(f"\n== {name} ==")
         if fit is not None:
             _print_table(*account.summary_frame)
-            save = fit.save if isinstance(fit, wb.Fit) else fit.to_netcdf
-            save(self.out / f"{name}.nc")
+            _save(fit, self.out / f"{name}.nc")
             claim = 2 if main else int(isinstance(fit, wb.Fit))
             if claim > self._main_claim:
                 self._main, self._main_claim = (name, account), claim
@@ -148,7 +153,8 @@ def conduct(
 ) -> Result:
     """Run one analysis, with its results and its page in a folder of its own name.
 
-    An error stops only this analysis, and its page says so. A fault in the user's file is raised.
+    An error stops only this analysis, and its page says so. A fault in the user's file is raised,
+    and so is a result that cannot be written.
     """
     began, error = time.perf_counter(), ""
     wb.enable_compilation_cache()
@@ -160,6 +166,8 @@ def conduct(
         study.blocks += study.main_diagnostics()
     except Exception as raised:
         if request.file and not study.outcomes and isinstance(raised, ValueError | OSError):
+            raise
+        if isinstance(raised, OSError) and Path(str(raised.filename)).parent == study.out:
             raise
         traceback.print_exc()
         error = f"{type(raised).__name__}: {raised}"
@@ -176,10 +184,13 @@ def main(run: Callable[[Study], None]) -> None:
     entry = read_entry(Path(inspect.getfile(run)))
     parser = argparse.ArgumentParser(description=entry.title)
     add_options(parser)
+    escape_unprintable_letters()
     try:
-        result = conduct(entry, read_request(parser.parse_args(), [entry]), run)
+        request = read_request(parser.parse_args(), [entry])
+        check_folder(entry, request.out)
+        result = conduct(entry, request, run)
     except (ValueError, OSError) as error:
-        parser.error(str(error))
+        parser.exit(2, f"{parser.prog}: {error}\n")
     sys.exit(0 if result.as_expected else 1)
 
 
@@ -192,6 +203,15 @@ def _load(entry: Entry) -> Any:
         sys.modules[spec.name] = module_from_spec(spec)
         spec.loader.exec_module(sys.modules[spec.name])
     return sys.modules[spec.name].run
+
+
+def _save(fit: Any, path: Path) -> None:
+    if isinstance(fit, wb.Fit):
+        fit.save(path)
+    else:
+        marked = fit.copy()
+        marked.attrs = {**fit.attrs, MARK: 1}
+        netcdf.write(marked, path, DRAWS)
 
 
 def _print_table(title: str, table: pd.DataFrame) -> None:
@@ -228,4 +248,4 @@ def _write_page(entry: Entry, study: Study, result: Result) -> None:
         page.Folded(entry.script.name, [page.Code(entry.script.read_text("utf-8"))]),
     ]
     values = {"entry": entry, "result": result, "verdicts": study.verdicts, "blocks": blocks}
-    page.write(study.out / PAGE, "analysis", title=entry.title, **values)
+    write_page(study.out / PAGE, "analysis", title=entry.title, **values)

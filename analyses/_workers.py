@@ -81,6 +81,8 @@ class _Worker:
             (folder / PAGE).unlink(missing_ok=True)  # an earlier run's
             result.save(folder)
             message = (result, "")
+        if isinstance(message, OSError):
+            raise message
         if not isinstance(message, str):
             self.entry = None
         return entry, message
@@ -94,6 +96,10 @@ def _work(pipe: Any, request: Request) -> None:
     with suppress(EOFError, ConnectionError):  # the parent has gone
         while entry := pipe.recv():
             printed = io.StringIO()
-            with redirect_stdout(printed), redirect_stderr(printed):
-                result = conduct(entry, request, announce=pipe.send)
-            pipe.send((result, printed.getvalue()))
+            try:
+                with redirect_stdout(printed), redirect_stderr(printed):
+                    result = conduct(entry, request, announce=pipe.send)
+            except OSError as unwritten:
+                pipe.send(unwritten)
+            else:
+                pipe.send((result, printed.getvalue()))

@@ -5,7 +5,10 @@ import multiprocessing
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from arviz_base import from_dict
+from matplotlib.figure import Figure
 
 from workbench.analyses import _catalogue
 from workbench.analyses._request import Request
@@ -113,8 +116,58 @@ def test_data_goes_only_to_an_analysis_that_reads_it(analyses, tmp_path, capsys)
     assert main(["run", "reader", *options]) == 2
 
 
-def test_someone_elses_index_is_not_replaced(analyses, tmp_path):
-    analyses(good=PASSES)
-    (tmp_path / "index.html").write_text("my site")
-    assert main(["run", "--out", str(tmp_path)]) == 2
-    assert (tmp_path / "index.html").read_text() == "my site"
+DRAWN = (
+    "from matplotlib.figure import Figure; rate = 1; "
+    'study.figure("curve", Figure((1, 1)), ""); '
+    'draws = from_dict({"posterior": {"w": np.zeros((2, 4))}}); '
+    'study.check(f"rate-{rate}", draws, expect="inconclusive")'
+)
+
+
+def someone_elses(path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix == ".png":
+        Figure((2, 1)).savefig(path, dpi=110)
+    elif path.suffix == ".nc":
+        from_dict({"posterior": {"mine": np.ones((2, 4))}}).to_netcdf(path)
+    else:
+        path.write_text('{"mine": 1}')
+    return path.read_bytes()
+
+
+@pytest.mark.parametrize(
+    "name", ["index.html", "a/report.html", "a/result.json", "a/curve.png", "a/rate-1.nc"]
+)
+def test_someone_elses_file_stops_a_run_before_it_starts(analyses, tmp_path, capsys, name):
+    analyses(a=DRAWN)
+    before = someone_elses(path := tmp_path / "out" / name)
+    assert main(["run", "--out", str(tmp_path / "out")]) == 2
+    printed = capsys.readouterr()
+    assert f"{path} exists and is not" in printed.err
+    assert printed.out == ""
+    assert [p.read_bytes() for p in (tmp_path / "out").rglob("*.*")] == [before]
+
+
+def test_a_run_replaces_its_own_files_and_leaves_the_rest(analyses, tmp_path, monkeypatch):
+    analyses(again=DRAWN, other=PASSES)
+    out, names = tmp_path / "out", ("again/mine.png", "again/mine.nc", "other/result.json")
+    kept = {name: someone_elses(out / name) for name in names}
+    command = ["run", "again", "--out", str(out)]
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("workbench.analyses._study.MARK", "unmarked")
+        assert main(command) == 0
+    assert main(command) == 0
+    for name in ("report.html", "result.json"):  # as if the run had been interrupted
+        (out / "again" / name).unlink()
+    assert main(command) == 0
+    assert {name: (out / name).read_bytes() for name in names} == kept
+
+
+def test_a_full_disk_in_a_worker_ends_the_run_with_one_line(analyses, tmp_path, capsys):
+    resource = pytest.importorskip("resource")
+    limit = f"import resource; resource.setrlimit({resource.RLIMIT_FSIZE}, (100, 100))"
+    analyses(a=f"{limit}; {DRAWN}", b=PASSES)
+    assert main(["run", "--out", str(tmp_path), "--jobs", "1"]) == 2
+    last = capsys.readouterr().err.splitlines()[1:]
+    assert last == [f"workbench: {tmp_path / 'a' / 'curve.png'}: File too large."]
+    assert list((tmp_path / "a").iterdir()) == []

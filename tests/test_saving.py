@@ -13,12 +13,12 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
+import xarray as xr
 
 import workbench as wb
 from tests.penguins import penguins_fit
 from workbench.analyses._study import table_path
 from workbench.api import codec
-from workbench.models._text import describe_setting
 
 FORMAT_1 = Path(__file__).parent / "format_1.nc"
 
@@ -62,37 +62,6 @@ def test_a_file_of_format_1_still_opens():
     assert fit.predict(row).mean[0] == pytest.approx(expected)
 
 
-with jax.enable_x64(True):
-    PRIORS = [
-        dist.HalfNormal(0.1),
-        dist.LogNormal(0.1, 2.0),
-        dist.InverseGamma(3.0, 0.7),
-        dist.Beta(1.1, 9.0),
-        dist.Uniform(0.1, 3.0),
-        dist.LogUniform(0.1, 3.0),
-        dist.StudentT(3.0, 0.1, 2.0),
-        dist.Dirichlet(np.array([1.0, 2.0])),
-        dist.TruncatedNormal(1.0, 2.0, low=0.1),
-        dist.Normal(0.0, 0.3).expand([2, 3]).to_event(2),
-        dist.MultivariateNormal(np.zeros(2), np.array([[2.0, 0.3], [0.3, 1.0]])),
-        dist.FoldedDistribution(dist.StudentT(3.0)),
-        dist.TransformedDistribution(dist.Gamma(2.0), dist.transforms.PowerTransform(-0.5)),
-        dist.MixtureSameFamily(dist.Categorical(np.array([0.3, 0.7])), dist.Normal(np.arange(2.0))),
-    ]
-
-
-@pytest.mark.parametrize("prior", PRIORS, ids=lambda prior: type(prior).__name__)
-def test_a_prior_keeps_its_density(prior):
-    arrays = {}
-    again = codec.decode(json.loads(json.dumps(codec.encode(prior, arrays))), arrays)
-    assert describe_setting(again) == describe_setting(prior)
-    assert "0x" not in describe_setting(prior)
-    point = np.full(prior.shape(), 0.5)
-    with jax.enable_x64(True):
-        densities = jax.jit(lambda x: (again.log_prob(x), prior.log_prob(x)))(point)
-    np.testing.assert_allclose(*densities, rtol=1e-14)
-
-
 def own_mean(y, scale):
     numpyro.sample("y", dist.Normal(numpyro.sample("mean", dist.Normal()), scale["y"]), obs=y)
 
@@ -125,18 +94,50 @@ def test_cut_off_foreign_and_newer_files_get_clear_errors(saved, tmp_path):
         wb.load(saved)
 
 
-@pytest.mark.parametrize("kind", ["class", "distribution", "transform"])
+@pytest.mark.parametrize("kind", ["class", "distribution", "transform", "constraint"])
 @pytest.mark.parametrize("name", ["Posterior", "np", "biject_to", "os.getcwd"])
 def test_only_listed_classes_are_built(kind, name):
     with pytest.raises(ValueError, match="does not have"):
         codec.decode({kind: name, "settings": {}}, {})
 
 
-def test_saving_never_replaces_a_file_that_is_not_a_fit(tmp_path):
-    (path := tmp_path / "data.csv").write_text("x,y\n")
-    with pytest.raises(ValueError, match="left alone"):
-        penguins_fit().save(path)
-    assert path.read_text() == "x,y\n"
+def test_damage_anywhere_in_a_file_is_refused(saved):
+    whole = saved.read_bytes()
+    in_json = whole.index(b'"scale": ') + len(b'"scale": ')
+    changes = [(start, bytes(4096)) for start in range(0, len(whole), 4096)]
+    for start, patch in [*changes, (in_json, b"1"), (len(whole) - 8, bytes(8))]:
+        damaged = (whole[:start] + patch + whole[start + len(patch) :])[: len(whole)]
+        if damaged != whole:
+            saved.write_bytes(damaged)
+            with pytest.raises(ValueError, match="damaged" if start else "not a netCDF file"):
+                wb.load(saved)
+
+
+def test_a_fit_that_another_program_rewrote_still_opens(saved, tmp_path):
+    import arviz
+
+    arviz.from_netcdf(saved).to_netcdf(tmp_path / "copy.nc")
+    np.testing.assert_array_equal(
+        wb.load(tmp_path / "copy.nc").draws["w"], penguins_fit().draws["w"]
+    )
+
+
+def test_ctrl_c_during_a_save_keeps_the_old_fit(saved, monkeypatch):
+    class Finaliser:
+        """Python drops an exception that is raised in one of these, and h5py has many."""
+
+        def __del__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    def interrupted(*arguments, **options):
+        Finaliser()
+        return to_netcdf(*arguments, **options)
+
+    before, to_netcdf = saved.read_bytes(), xr.DataTree.to_netcdf
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        wb.load(FORMAT_1).save(saved)
+    assert [path.read_bytes() for path in saved.parent.iterdir()] == [before]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")

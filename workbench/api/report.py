@@ -8,12 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from workbench.api.files import check_destination, replacing
+from workbench.api.files import check_destination
 from workbench.api.fit import Fit
+from workbench.api.pages import PAGES, write_page
 from workbench.api.scalars import Scalars
 from workbench.api.story_text import resolved_settings, story_blocks, target_name
 from workbench.api.verify import verify
@@ -27,7 +29,6 @@ from workbench.report.page import (
     Picture,
     Table,
     render,
-    write,
 )
 from workbench.results import NoReference, Verdict
 
@@ -40,8 +41,7 @@ PACKAGES = ("workbench", "jax", "numpyro", "arviz", "numpy", "scipy")
 
 def write_report(fit: Fit, path: str | os.PathLike[str], exact: Posterior | None = None) -> Verdict:
     """Verify a fit and write one HTML page that works offline. Return the verdict."""
-    if check_destination(path).suffix.lower() not in (".html", ".htm"):
-        raise ValueError(f"A report's name must end in .html, so that it replaces no data: {path}")
+    check_report_destination(path)
     began = time.perf_counter()
     account = Account.verified(fit, exact)
     checking = {"verifying": f"{time.perf_counter() - began:.2f} s"}
@@ -61,9 +61,14 @@ def write_report(fit: Fit, path: str | os.PathLike[str], exact: Posterior | None
         Heading("To repeat it"),
         Facts(sampling_facts(fit) | checking | versions()),
     ]
-    with replacing(path) as draft:
-        write(draft, "fit", blocks=blocks, **_titles(fit))
+    write_page(path, "fit", blocks=blocks, **_titles(fit))
     return account.verdict
+
+
+def check_report_destination(path: str | os.PathLike[str]) -> None:
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"A report is a web page, so its name must end in .html: {path}")
+    check_destination(path, PAGES["fit"])
 
 
 def fit_html(fit: Fit) -> str:

@@ -10,22 +10,21 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from workbench.api import arguments, codec
-from workbench.api.files import check_destination, replacing
+from workbench.api import arguments, codec, netcdf
+from workbench.api.files import check_destination, start_of
 from workbench.api.fit import Fit
+from workbench.api.netcdf import FIT, GROUP, HDF5_START
 from workbench.data.encoding import Encoding, Input
 from workbench.results import Array
 from workbench.sampling.story import Site, describe
 
 FORMAT = 1
-GROUP = "workbench"
-HDF5_START = b"\x89HDF\r\n\x1a\n"
 LIBRARIES = ("workbench", "jax", "numpyro", "numpy", "scipy", "arviz", "xarray")
 PLAIN_FIELDS = ("data", "classes", "columns", "notes", "complete", "dropped")
 
 
 def save(fit: Fit, path: str | os.PathLike[str]) -> None:
-    target = check_fit_destination(path)
+    check_destination(path, FIT)
     arrays: dict[str, Array] = {}
     contents = {name: getattr(fit, name) for name in PLAIN_FIELDS} | {
         "model": fit.model if codec.is_ours(fit.model) else _name_of(fit.model),
@@ -45,16 +44,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     tree = fit.idata.copy()
     tree.attrs = {name: _attribute(value) for name, value in fit.idata.attrs.items()}
     tree[GROUP] = stored
-    with replacing(target) as draft:
-        tree.to_netcdf(draft, engine="h5netcdf")
-
-
-def check_fit_destination(path: str | os.PathLike[str]) -> Path:
-    """A fit may replace an earlier one, but a slip of the name must not cost anyone their data."""
-    target = check_destination(path)
-    if target.exists() and not HDF5_START.startswith(_start_of(target)):
-        raise ValueError(f"{path} exists and is not a saved fit, so it is left alone.")
-    return target
+    netcdf.write(tree, path, FIT)
 
 
 def load(path: str | os.PathLike[str], model: Any = None) -> Fit:
@@ -97,15 +87,10 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Fit:
 
 
 def _open(path: Path) -> tuple[xr.DataTree, xr.Dataset]:
-    if not HDF5_START.startswith(_start_of(path)):
+    if not HDF5_START.startswith(start_of(path)[: len(HDF5_START)]):
         raise ValueError(f"{path} is not a saved fit: it is not a netCDF file.")
-    try:
-        with xr.open_datatree(path.resolve(), engine="h5netcdf", phony_dims="sort") as tree:
-            version = tree[GROUP].attrs.get("format") if GROUP in tree.children else None
-            if version == FORMAT:
-                tree.load()
-    except (OSError, ValueError, KeyError, RuntimeError) as error:
-        raise ValueError(f"{path} is cut off or damaged: {error}") from None
+    tree = netcdf.read(path, needing=GROUP)
+    version = tree[GROUP].attrs.get("format") if GROUP in tree.children else None
     if version is None or "posterior" not in tree.children:
         raise ValueError(f"{path} is not a fit that workbench saved. ArviZ may still open it.")
     if version != FORMAT:
@@ -116,11 +101,6 @@ def _open(path: Path) -> tuple[xr.DataTree, xr.Dataset]:
     stored = tree[GROUP].to_dataset()
     del tree[GROUP]
     return tree, stored
-
-
-def _start_of(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(len(HDF5_START))
 
 
 def _encoding(inputs: tuple[dict[str, Any], ...], **rest: Any) -> Encoding:

@@ -5,8 +5,10 @@ import atexit
 import gc
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
+from workbench.api.console import escape_unprintable_letters
 from workbench.cli import analyses, fits, report
 
 BAD_INPUT = 2
@@ -18,7 +20,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="workbench",
         description="Bayesian models whose answers are checked.",
-        epilog="Exit status: 0 done, 1 a check did not pass, 2 bad input.",
+        epilog="Exit status: 0 done, 1 a check did not pass, 2 bad input or a full disk.",
     )
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     analyses.add_commands(commands)
@@ -35,18 +37,33 @@ def _quieten_collector() -> None:
     atexit.register(gc.freeze)
 
 
+def _flush_output() -> None:
+    """Fail here, where the cause can be reported, and not again in the flush at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    escape_unprintable_letters()
     options = build_parser().parse_args(argv)
     if argv is None:  # the process is ours
         _quieten_collector()
+        # On a full disk, this would bury the one line that matters.
+        warnings.filterwarnings("ignore", "Error writing persistent compilation cache")
     try:
-        return int(options.command(options))
-    except BrokenPipeError:  # as under `| head`; the flush at exit must not fail too
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        try:
+            return int(options.command(options))
+        finally:
+            _flush_output()
+    except BrokenPipeError:  # as under `| head`
         return PIPE_CLOSED
     except (ValueError, OSError) as error:
-        path = getattr(error, "filename", None)
-        message = f"{path}: {os.strerror(error.args[0])}." if path else error
+        message = str(error)
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}."
         print(f"workbench: {message}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import workbench as wb
-from workbench.api.files import check_destination, replacing
+from workbench.api.files import Kind, check_destination, replacing
+from workbench.api.netcdf import FIT
 from workbench.cli import output
 from workbench.cli.fits import option_for
 
@@ -17,14 +18,11 @@ NOT_PASSED = 1
 
 
 def fit(options: Namespace) -> int:
-    _refuse_to_overwrite(options.out, options.file)
+    _check_out(options.out, FIT, options.file)
     # The table comes first, so that a mistake in it is reported before JAX is imported.
     table = wb.table(
         options.file, options.y, options.x, categorical=options.categorical, **_reading(options)
     )
-    from workbench.api.saving import check_fit_destination
-
-    check_fit_destination(options.out)
     wb.enable_compilation_cache()
     model = _model(options)
     if ("y" in inspect.signature(model.prepare).parameters) != ("y" in table):
@@ -45,7 +43,8 @@ def predict(options: Namespace) -> int:
     if not 0 < options.probability < 1:
         raise ValueError(f"--probability must lie between 0 and 1, got {options.probability}.")
     if options.out:
-        _refuse_to_overwrite(options.out, options.fit, options.file)
+        _check_out(options.out, output.PREDICTIONS, options.fit, options.file)
+        output.check_csv_name(options.out)
     fitted = _load(options.fit)
     if fitted.encoding is None:
         raise ValueError(f"{options.fit} was fitted to arrays, not a table. Predict it in Python.")
@@ -57,7 +56,7 @@ def predict(options: Namespace) -> int:
     if options.out is None:
         output.write_predictions(frame, far, sys.stdout, options.json)
         return 0
-    with replacing(options.out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+    with replacing(options.out, output.PREDICTIONS) as file:
         output.write_predictions(frame, far, file, as_json=False)
     output.tell(f"Wrote {len(frame):,} rows to {options.out}.")
     if options.json:
@@ -97,11 +96,11 @@ def _reading(options: Namespace) -> dict[str, Any]:
     return {n: getattr(options, n) for n in ("decimal", "dayfirst", "missing", "encoding", "sheet")}
 
 
-def _refuse_to_overwrite(out: Path, *inputs: Path) -> None:
-    target = check_destination(out)
+def _check_out(out: Path, kind: Kind, *inputs: Path) -> None:
     for path in inputs:
-        if target.exists() and target.samefile(path.expanduser()):
+        if out.expanduser().exists() and out.expanduser().samefile(path.expanduser()):
             raise ValueError(f"--out is the input {path}, which is never overwritten.")
+    check_destination(out, kind)
 
 
 def _model(options: Namespace) -> Any:

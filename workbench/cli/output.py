@@ -6,16 +6,34 @@ import math
 import re
 import sys
 from pathlib import Path
-from typing import Any, TextIO
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 
+from workbench.api.files import Kind, start_of
 from workbench.data.cells import listing
 from workbench.results import Array, Classification, Prediction, Verdict
 
 SUMMARY_ROWS = 60
 JSON_BLOCK = 10_000
+
+# The headers that `prediction_frame` gives, for a regression, a classifier and a mixture.
+PREDICTED_HEADER = re.compile(
+    rb"""(mean,sd,lower,upper
+         |predicted(,p_[^,\n]*|,"p_([^"]|"")*"){2,}
+         |(responsibilities_\d+,)+density)\r?\n""",
+    re.VERBOSE,
+)
+PREDICTIONS = Kind(
+    "a table that `workbench predict` wrote",
+    lambda path: bool(PREDICTED_HEADER.match(start_of(path))),
+)
+OTHER_FORMATS = re.compile(
+    r"\.(xls[xmb]?|ods|numbers|nc4?|cdf|h(df)?5|parquet|pq|feather|arrow|tsv|tab|jsonl?|xml|html?"
+    r"|pdf|docx?|png|jpe?g|svg|np[yz]|pkl|pickle|rds|rdata|sav|dta|mat|db|sqlite3?|py|ipynb"
+    r"|zip|tar|gz|bz2|xz|zst)"
+)
 
 
 def tell(words: str) -> None:
@@ -85,7 +103,12 @@ def prediction_frame(result: Any, probability: float, of: Any) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def write_predictions(frame: pd.DataFrame, far: Array | None, file: TextIO, as_json: bool) -> None:
+def check_csv_name(path: Path) -> None:
+    if OTHER_FORMATS.fullmatch(path.suffix.lower()):
+        raise ValueError(f"Predictions are CSV, so {path} would not open. End the name in .csv.")
+
+
+def write_predictions(frame: pd.DataFrame, far: Array | None, file: IO[Any], as_json: bool) -> None:
     if not as_json:
         if "predicted" in frame:
             frame = frame.assign(predicted=np.vectorize(inert, [object])(frame["predicted"]))

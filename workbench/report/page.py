@@ -6,7 +6,6 @@ The templates escape everything, so whatever a block holds is shown as text.
 import base64
 import functools
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
@@ -98,10 +97,6 @@ type Block = (
 
 def render(template: str, **values: Any) -> str:
     return _templates().get_template(f"{template}.html").render(values)
-
-
-def write(path: Path, template: str, **values: Any) -> None:
-    path.write_text(render(template, **values), "utf-8", errors="replace")
 
 
 def _cell(value: Any) -> str:

@@ -1,0 +1,53 @@
+"""The files in an analysis's folder, and how each is told from one that someone put there."""
+
+import base64
+import re
+from pathlib import Path
+
+from workbench.analyses._catalogue import Entry
+from workbench.analyses._result import PAGE, RECORD, RECORD_KIND, Result
+from workbench.api import netcdf
+from workbench.api.files import Kind, check_destination, start_of
+from workbench.api.pages import PAGES
+
+MARK = "written_by_workbench_run"
+
+
+def _is_figure(path: Path) -> bool:
+    """An earlier release left no mark, but the page beside a figure holds a copy of it."""
+    if MARK.encode() in start_of(path):
+        return True
+    page = path.with_name(PAGE)
+    return page.is_file() and base64.b64encode(path.read_bytes()) in page.read_bytes()
+
+
+def _is_draws(path: Path) -> bool:
+    """An earlier release left no mark on another sampler's draws, but recorded their check."""
+    if netcdf.FIT.recognises(path) or netcdf.holds(path, "/", MARK):
+        return True
+    result = Result.load(path.parent)
+    checked = [outcome["name"] for outcome in result.outcomes] if result else []
+    return path.stem in checked and netcdf.holds(path, "posterior")
+
+
+FIGURE = Kind("a figure from an analysis", _is_figure)
+DRAWS = Kind("the draws of an analysis", _is_draws)
+
+
+def check_folder(entry: Entry, out: Path) -> None:
+    """Refuse now, and not after minutes of work, a file that the analysis might replace."""
+    folder = out / entry.name
+    if not folder.exists():
+        return
+    check_destination(folder / PAGE, PAGES["analysis"])
+    check_destination(folder / RECORD, RECORD_KIND)
+    for name in _quoted_names(entry.script):
+        for suffix, kind in ((".png", FIGURE), (".nc", DRAWS)):
+            for path in folder.glob(name + suffix):
+                check_destination(path, kind)
+
+
+def _quoted_names(script: Path) -> set[str]:
+    """The strings that could name a figure or a check, as patterns: f"rate-{r}" gives rate-*."""
+    quoted = re.findall(r'"(\{\w+\}-[\w-]+|[\w-]+(?:\{\w+\})?)"', script.read_text("utf-8"))
+    return {re.sub(r"\{\w+\}", "*", name) for name in quoted}
