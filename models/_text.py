@@ -10,6 +10,7 @@ from numpyro import distributions as dist
 
 MOST_SHOWN = 8  # numbers of one array
 STORED_AS = {"base_distribution": "base_dist", "transform": "_inv", "tseq": "transforms"}
+# Arguments that some classes do not keep, but give back as a property.
 COMPUTED = ("mean", "concentration", "scale_tril", "correlation_cholesky", "event_dim")
 # Each of these says again what a Cholesky factor does, and a constructor takes only one form.
 REDUNDANT = ("covariance_matrix", "precision_matrix", "scale_matrix", "rate_matrix")

@@ -5,6 +5,7 @@ JAX's own size limit is not used, because it deletes any file whose name ends in
 
 import functools
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ import jax
 from jax._src import compilation_cache
 
 MOST_BYTES = 500_000_000
-ENTRY_NAME = f"*-{'[0-9a-f]' * 64}-cache"
+ENTRY_NAME = re.compile(r".+-[0-9a-f]{64}-cache")
 
 _read_entry = compilation_cache.get_executable_and_time
 
@@ -47,12 +48,10 @@ def _read_or_make_room(directory: Path, key: str, *arguments: Any, **options: An
 @functools.cache
 def _trim(directory: Path) -> None:
     """Keep the entries that were used last. Once in a process is enough."""
-    entries = {}
-    for entry in directory.glob(ENTRY_NAME):
-        with suppress(FileNotFoundError):  # another process is trimming too
-            entries[entry] = entry.stat()
-    total = 0
-    for entry, facts in sorted(entries.items(), key=lambda item: -item[1].st_atime):
-        total += facts.st_size
-        if total > MOST_BYTES:
-            entry.unlink(missing_ok=True)
+    with suppress(FileNotFoundError):  # the cache is not on this disk, or is being trimmed already
+        entries = [entry for entry in os.scandir(directory) if ENTRY_NAME.fullmatch(entry.name)]
+        total = 0
+        for entry in sorted(entries, key=lambda entry: -entry.stat().st_atime):
+            total += entry.stat().st_size
+            if total > MOST_BYTES:
+                os.unlink(entry)
