@@ -1,14 +1,13 @@
 """The files in an analysis's folder, and how each is told from one that someone put there."""
 
 import base64
-import re
 from pathlib import Path
 
 from workbench.analyses._catalogue import Entry
 from workbench.analyses._result import PAGE, RECORD, RECORD_KIND, Result
-from workbench.api import netcdf
-from workbench.api.files import Kind, check_destination, start_of
-from workbench.api.pages import PAGES
+from workbench.api.reporting.pages import PAGES
+from workbench.api.storage import netcdf
+from workbench.api.storage.files import Kind, check_destination, start_of
 
 MARK = "written_by_workbench_run"
 
@@ -41,13 +40,6 @@ def check_folder(entry: Entry, out: Path) -> None:
         return
     check_destination(folder / PAGE, PAGES["analysis"])
     check_destination(folder / RECORD, RECORD_KIND)
-    for name in _quoted_names(entry.script):
-        for suffix, kind in ((".png", FIGURE), (".nc", DRAWS)):
-            for path in folder.glob(name + suffix):
-                check_destination(path, kind)
-
-
-def _quoted_names(script: Path) -> set[str]:
-    """The strings that could name a figure or a check, as patterns: f"rate-{r}" gives rate-*."""
-    quoted = re.findall(r'"(\{\w+\}-[\w-]+|[\w-]+(?:\{\w+\})?)"', script.read_text("utf-8"))
-    return {re.sub(r"\{\w+\}", "*", name) for name in quoted}
+    for pattern, kind in (("*.png", FIGURE), ("*.nc", DRAWS)):
+        for path in folder.glob(pattern):
+            check_destination(path, kind)

@@ -12,8 +12,8 @@ from workbench.analyses._folder import check_folder
 from workbench.analyses._request import Request
 from workbench.analyses._result import PAGE, Result
 from workbench.analyses._workers import conduct_all, default_jobs
-from workbench.api.files import check_destination
-from workbench.api.pages import PAGES, write_page
+from workbench.api.reporting.pages import PAGES, write_page
+from workbench.api.storage.files import check_destination
 
 
 def run_gallery(

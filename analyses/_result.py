@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from workbench.api.files import Kind, replacing
+from workbench.api.storage.files import Kind, replacing
 
 PAGE = "report.html"
 RECORD = "result.json"

@@ -22,13 +22,13 @@ from workbench.analyses._catalogue import Entry, read_entry
 from workbench.analyses._folder import DRAWS, FIGURE, MARK, check_folder
 from workbench.analyses._request import Request, add_options, read_request
 from workbench.analyses._result import PAGE, Result
-from workbench.api import netcdf
 from workbench.api.console import escape_unprintable_letters
-from workbench.api.files import replacing
-from workbench.api.pages import write_page
-from workbench.api.plots import plot_marginals
-from workbench.api.report import Account, sampling_facts, versions
-from workbench.api.story_text import story_blocks
+from workbench.api.reporting.pages import write_page
+from workbench.api.reporting.report import ReportSections, sampling_facts, versions
+from workbench.api.reporting.story_text import story_blocks
+from workbench.api.storage import netcdf
+from workbench.api.storage.files import replacing
+from workbench.plots import plot_marginals
 from workbench.report import page
 from workbench.results import Status, Verdict
 
@@ -47,7 +47,7 @@ class Study:
     blocks: list[page.Block] = field(default_factory=list)
     verdicts: dict[int, Verdict] = field(default_factory=dict)  # by their places among the outcomes
     pictures: list[str] = field(default_factory=list)
-    _main: tuple[str, Account] | None = None  # the fit whose diagnostics the page shows in full
+    _main: tuple[str, ReportSections] | None = None  # the fit that the page diagnoses in full
     _main_claim: int = -1
     _main_has_marginals: bool = False
 
@@ -87,23 +87,23 @@ class Study:
         `fit` may be None for a verdict that stands alone. Some verdicts are expected not to pass.
         The page ends with the diagnostics of one: the `main` one, or else the first Fit.
         """
-        account = Account(fit, verdict) if verdict else Account.verified(fit)
-        verdict, expected = account.verdict, (expect,) if isinstance(expect, str) else expect
+        sections = ReportSections.of(fit, verdict=verdict)
+        verdict, expected = sections.verdict, (expect,) if isinstance(expect, str) else expect
         if self.announce:
             surprise = "" if verdict.status in expected else "un"
             remark = "" if verdict.status == "pass" and not surprise else f" ({surprise}expected)"
             self.announce(f"{name}: {verdict.status.upper()}{remark}")
         print(f"\n== {name} ==")
         if fit is not None:
-            _print_table(*account.summary_frame)
+            _print_table(*sections.summary_frame)
             _save(fit, self.out / f"{name}.nc")
             claim = 2 if main else int(isinstance(fit, wb.Fit))
             if claim > self._main_claim:
-                self._main, self._main_claim = (name, account), claim
+                self._main, self._main_claim = (name, sections), claim
                 self._main_has_marginals = False
         self.verdicts[len(self.outcomes)] = verdict
         print(f"\n{verdict}")
-        self.blocks += _check_blocks(name, account, expected, f"check-{len(self.outcomes)}")
+        self.blocks += _check_blocks(name, sections, expected, f"check-{len(self.outcomes)}")
         self._score(name, verdict.status, expected)
         return verdict
 
@@ -122,16 +122,16 @@ class Study:
     def main_diagnostics(self) -> list[page.Block]:
         if self._main is None:
             return []
-        name, account = self._main
+        name, sections = self._main
         return [
             page.Heading("How do I know?"),
             page.Paragraph(f"This section is about “{name}”."),
-            *(story_blocks(account.fit) if isinstance(account.fit, wb.Fit) else []),
-            account.summary,
-            *([] if self._main_has_marginals else account.marginals()),
-            *(account.predictions() if account.exact else []),
-            *account.errors(),
-            *account.diagnostics(),
+            *(story_blocks(sections.fit) if isinstance(sections.fit, wb.Fit) else []),
+            sections.summary,
+            *([] if self._main_has_marginals else sections.marginals()),
+            *(sections.predictions() if sections.exact else []),
+            *sections.errors(),
+            *sections.diagnostics(),
         ]
 
     def _score(self, name: str, status: Status, expected: tuple[Status, ...]) -> None:
@@ -219,18 +219,18 @@ def _print_table(title: str, table: pd.DataFrame) -> None:
 
 
 def _check_blocks(
-    name: str, account: Account, expected: tuple[Status, ...], anchor: str
+    name: str, sections: ReportSections, expected: tuple[Status, ...], anchor: str
 ) -> list[page.Block]:
-    status, fit = account.verdict.status, account.fit
+    status, fit = sections.verdict.status, sections.fit
     remark = "" if status == "pass" else "This analysis expects that."
     if status not in expected:
         remark = f"Unexpected: this analysis wanted {' or '.join(expected)}."
-    details = account.comparisons()
+    details = sections.comparisons()
     if status == "fail":
-        details += account.errors()
+        details += sections.errors()
     if fit is not None:
-        details = [account.summary, *details, page.Facts(sampling_facts(fit))]
-    blocks = [page.Heading(name, 3, anchor), *account.judgement(remark)]
+        details = [sections.summary, *details, page.Facts(sampling_facts(fit))]
+    blocks = [page.Heading(name, 3, anchor), *sections.judgement(remark)]
     if isinstance(fit, wb.Fit):
         blocks.append(page.Folded("The story, its priors and its source", story_blocks(fit)))
     title = "The comparisons" if fit is None else "The summary and the comparisons"

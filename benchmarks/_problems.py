@@ -38,7 +38,9 @@ def one_reference() -> Iterator[None]:
 
         return first_result
 
-    with mock.patch.multiple(verify, **{n: once(n) for n in ("Examiner", "check_density")}):
+    with mock.patch.multiple(
+        verify, **{n: once(n) for n in ("ReferenceTests", "check_density", "check_shortcut")}
+    ):
         yield
 
 

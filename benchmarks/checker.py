@@ -22,8 +22,9 @@ from _problems import EXAMPLES, GOLDEN, across, header, one_reference, problem, 
 import workbench as wb
 from workbench.api.datatree import read_draws, stored_name
 from workbench.api.verify import reference_for
+from workbench.checks.draws.relabel import relabel_chains, relabel_reference
 from workbench.checks.names import scalar_names
-from workbench.checks.relabel import relabel_chains, relabel_reference
+from workbench.contract import Contract
 from workbench.exact.posterior import stack, unstack
 
 LOOPED = 10  # simulations on which the loop over NumPyro's MCMC is timed
@@ -75,7 +76,7 @@ def false_alarms(options: argparse.Namespace) -> bool:
 def has_exact_form(name: str) -> bool:
     model, data = problem(name)
     try:
-        return hasattr(model, "exact") and bool(model.exact(**data))
+        return Contract(model).exact and bool(model.exact(**data))
     except wb.NoReference:
         return False
 

@@ -15,7 +15,7 @@ from _bugs import Trial
 
 import workbench as wb
 from workbench.api.datatree import read_draws
-from workbench.checks.diagnostics import FEWEST_EFFECTIVE, LARGEST_RHAT, diagnose
+from workbench.checks.draws.diagnostics import FEWEST_EFFECTIVE, LARGEST_RHAT, diagnose
 from workbench.exact.posterior import stack
 
 BUGS = [*_bugs_in_models.BUGS, *_bugs_in_samplers.BUGS]

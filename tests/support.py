@@ -12,7 +12,7 @@ import numpyro.distributions as dist
 from scipy import special
 
 from workbench import models
-from workbench.checks.diagnostics import effective_size
+from workbench.checks.draws.diagnostics import effective_size
 from workbench.stories.evaluate import log_joint
 
 GOLDEN = json.loads((Path(__file__).parent / "golden.json").read_text())

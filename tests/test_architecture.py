@@ -9,11 +9,11 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 BELOW_API = {"models", "report", "checks", "sampling", "estimators", "data", "exact", "results"}
-BELOW_API |= (RUNNING := {"stories", "runtime", "compat"})
+BELOW_API |= (RUNNING := {"stories", "runtime", "compat", "contract"})
 MAY_IMPORT = {
-    "analyses": {"api", *BELOW_API},
+    "analyses": {"api", "plots", *BELOW_API},
     "cli": {"analyses", "api", *BELOW_API},
-    "api": BELOW_API,
+    "api": {"plots", *BELOW_API},
     "models": {"exact", "results"},
     "report": {"results"},
     "checks": {"sampling", "exact", "results", *RUNNING},

@@ -9,7 +9,7 @@ from scipy import integrate, stats
 
 import workbench as wb
 from tests.support import as_datatree, failed_checks
-from workbench.checks.automatic import automatic_reference
+from workbench.checks.reference.automatic import automatic_reference
 from workbench.models import LinearRegression
 
 rng = np.random.default_rng(0)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import workbench as wb
-from workbench.api.report import write_report
+from workbench.api.reporting.report import write_report
 from workbench.cli import main
 from workbench.models import LinearRegression
 

@@ -9,7 +9,7 @@ from scipy import special, stats
 
 import workbench as wb
 from tests.support import as_datatree, failed_checks
-from workbench.checks.relabel import relabel_chains
+from workbench.checks.draws.relabel import relabel_chains
 from workbench.estimators import em
 from workbench.models import BernoulliMixture, ExponentialMixture, GaussianMixture, PoissonMixture
 from workbench.models._family_shortcut import log_likelihood

@@ -15,8 +15,8 @@ from arviz_base import from_dict
 
 import workbench as wb
 from tests.penguins import PENGUINS, penguins_fit
-from workbench.api.pages import write_page
-from workbench.api.report import check_report_destination
+from workbench.api.reporting.pages import write_page
+from workbench.api.reporting.report import check_report_destination
 from workbench.cli import main, output
 from workbench.exact.family_mixture import MixturePrediction
 from workbench.results import Classification

@@ -13,8 +13,8 @@ from numpyro.infer.reparam import LocScaleReparam
 
 import workbench as wb
 from tests.support import counting_compilations
-from workbench.checks.lint import lint_forwards
-from workbench.checks.probe import Probe
+from workbench.checks.mistakes.lint import lint_forwards
+from workbench.checks.mistakes.site_rules import SiteRules
 from workbench.stories.pytrees import split
 
 x = np.linspace(-1, 1, 6)
@@ -144,7 +144,7 @@ LEGITIMATE = {
 def test_legitimate_stories_are_let_through(case):
     make, y = LEGITIMATE[case]
     given = observing(make)[0], {"y": np.asarray(y)}
-    assert Probe(*given).check(split(given)[0]) is None
+    assert SiteRules(*given).check(split(given)[0]) is None
 
 
 def test_a_story_with_many_kinds_of_site_is_let_through():
@@ -165,7 +165,7 @@ def test_a_story_with_many_kinds_of_site_is_let_through():
         numpyro.factor("penalty", -(level**2))
 
     given = story, {"y": gappy}
-    assert Probe(*given).check(split(given)[0]) is None
+    assert SiteRules(*given).check(split(given)[0]) is None
 
 
 def test_simulating_checks_the_story_and_ignores_the_observations():

@@ -10,7 +10,7 @@ from sklearn import linear_model
 
 import workbench as wb
 from tests.support import failed_checks
-from workbench.checks.diagnostics import effective_size
+from workbench.checks.draws.diagnostics import effective_size
 from workbench.estimators.logistic import laplace, newton
 from workbench.models import LogisticRegression
 from workbench.models._logistic_sampling import sum_log_sigmoid

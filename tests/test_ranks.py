@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import signal, special, stats
 
-from workbench.checks.ranks import CUTS, THINNED, Band, rank_among, smallest_ess, viewed
+from workbench.checks.sbc.ranks import CUTS, THINNED, Band, rank_among, smallest_ess, viewed
 
 
 def gaussian_ranks(rng, shape, shift=0.0, variance=1.0):

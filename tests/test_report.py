@@ -17,9 +17,9 @@ from matplotlib import pyplot
 
 import workbench as wb
 from tests.support import as_datatree
-from workbench.api.report import Account, write_report
-from workbench.api.scalars import Scalars
-from workbench.api.story_text import story_blocks
+from workbench.api.reporting.report import ReportSections, write_report
+from workbench.api.reporting.scalars import Scalars
+from workbench.api.reporting.story_text import story_blocks
 from workbench.cli import main
 from workbench.models import LinearRegression
 from workbench.report import page, plots
@@ -277,7 +277,7 @@ def test_a_report_gives_the_verdict_that_verify_gives_with_an_automatic_referenc
         numpyro.sample("y", dist.Normal(numpyro.sample("mean", dist.Normal())), obs=y)
 
     fit = wb.fit(one_mean, {"y": [0.3, 1.1]})
-    account = Account.verified(fit)
+    account = ReportSections.of(fit)
     assert account.verdict.notes
     assert str(account.verdict) == str(wb.verify(fit))
     assert account.exact.mean["mean"] == pytest.approx(1.4 / 3, abs=1e-4)

@@ -10,9 +10,9 @@ from scipy import stats
 
 import workbench as wb
 from tests.support import as_datatree, failed_checks
-from workbench.checks import sequential
-from workbench.checks.battery import FALSE_ALARM_RATE, Tally
-from workbench.checks.verdict import Examiner
+from workbench.checks.draws import sequential
+from workbench.checks.draws.moment_tests import FALSE_ALARM_RATE, Tally
+from workbench.checks.draws.verdict import ReferenceTests
 from workbench.exact import by_hand
 
 
@@ -80,7 +80,7 @@ def test_the_ess_from_blocks_is_that_of_the_draws():
 
     noise = np.random.default_rng(0).normal(size=(4, 20_000, 2))
     draws = {"x": lfilter([0.6], [1, -0.8], noise, axis=1)}
-    statistics = Examiner(normal(1)).statistics
+    statistics = ReferenceTests(normal(1)).statistics
     blocked = sequential._tally_in_blocks(statistics, draws)
     np.testing.assert_allclose(blocked.total, Tally.of(statistics, draws).total)
     # From 4,000 blocks, an ESS is known to about 6%.

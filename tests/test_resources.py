@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 import workbench as wb
 from tests.penguins import penguins_fit
 from tests.test_architecture import ROOT, run_python
-from workbench.checks import battery, diagnostics
+from workbench.checks.draws import diagnostics, moment_tests
 from workbench.sampling import cache
 
 
@@ -42,8 +42,8 @@ print(sum(hits))
 
 def test_a_check_in_blocks_gives_the_same_verdict(monkeypatch):
     whole = wb.verify(penguins_fit())
-    monkeypatch.setattr(battery, "HELD_ELEMENTS", 100_000)
-    monkeypatch.setattr(battery, "BLOCK_ELEMENTS", 70_000)
+    monkeypatch.setattr(moment_tests, "HELD_ELEMENTS", 100_000)
+    monkeypatch.setattr(moment_tests, "BLOCK_ELEMENTS", 70_000)
     monkeypatch.setattr(diagnostics, "BLOCK_ELEMENTS", 10_000)
     blocked = wb.verify(penguins_fit())
     assert (str(blocked), blocked.diagnostics) == (str(whole), whole.diagnostics)
@@ -53,17 +53,17 @@ def test_a_check_in_blocks_gives_the_same_verdict(monkeypatch):
 
 
 def test_a_tally_never_holds_every_statistic_of_every_draw(monkeypatch):
-    monkeypatch.setattr(battery, "HELD_ELEMENTS", 200_000)
-    for module in (battery, diagnostics):
+    monkeypatch.setattr(moment_tests, "HELD_ELEMENTS", 200_000)
+    for module in (moment_tests, diagnostics):
         monkeypatch.setattr(module, "BLOCK_ELEMENTS", 20_000)
     draws, shifts = {"w": np.random.default_rng(0).normal(size=(4, 5000, 1))}, np.arange(100.0)
-    statistics = battery.describe(
+    statistics = moment_tests.describe(
         "mean", ["w"] * 100, lambda values: values["w"] + shifts, shifts, {"w": draws["w"][0]}
     )
     diagnostics.effective_size(draws["w"])  # imports ArviZ, which is not what is measured
     tracemalloc.start()
     try:
-        battery.Tally.of(statistics, draws)
+        moment_tests.Tally.of(statistics, draws)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

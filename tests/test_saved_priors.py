@@ -10,7 +10,7 @@ from numpyro.distributions import TransformedDistribution as Transformed
 from numpyro.distributions import constraints, transforms
 
 import workbench as wb
-from workbench.api import codec
+from workbench.api.storage import codec
 from workbench.models._text import describe_setting
 
 COVARIANCE = np.array([[2.0, 0.3], [0.3, 1.0]])

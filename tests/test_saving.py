@@ -18,7 +18,7 @@ import xarray as xr
 import workbench as wb
 from tests.penguins import penguins_fit
 from workbench.analyses._study import table_path
-from workbench.api import codec
+from workbench.api.storage import codec
 
 FORMAT_1 = Path(__file__).parent / "format_1.nc"
 

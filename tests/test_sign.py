@@ -8,7 +8,7 @@ from scipy import special
 import workbench as wb
 from tests.support import counting_compilations, failed_checks
 from workbench.analyses.sign_classifier import SHEET, smoothed
-from workbench.checks.diagnostics import effective_size
+from workbench.checks.draws.diagnostics import effective_size
 from workbench.exact.simplices import unit
 from workbench.models import SignClassifier
 from workbench.results import NoReference
@@ -122,7 +122,11 @@ def test_the_plain_story_can_be_sampled_and_has_the_sheets_likelihood():
     v = np.array([[1.0, 1.0], [-1.0, 1.0], [-1.0, -1.0]])
     found = np.exp(log_joint(model, data, {"v": v}) + 1 + np.log(2 * np.pi))
     np.testing.assert_allclose(found, [0.8 * 0.8, 0.2 * 0.8, 0.2 * 0.2])
-    w = Sampler(make_target(model, data, plain=True), seed=0).draw(200, retry=False).values["w"]
+    w = (
+        Sampler(make_target(model, data, shortcuts=False), seed=0)
+        .draw(200, retry=False)
+        .values["w"]
+    )
     np.testing.assert_allclose(np.linalg.norm(w, axis=-1), 1)
 
 

@@ -10,7 +10,7 @@ import workbench as wb
 from benchmarks.speed import stories
 from benchmarks.speed.built_in import built_in, in_common_form
 from benchmarks.speed.cases import Case
-from workbench.checks.diagnostics import effective_size
+from workbench.checks.draws.diagnostics import effective_size
 from workbench.exact.posterior import stack
 
 REFERENCE_DRAWS = 40_000

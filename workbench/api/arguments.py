@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
+from workbench.contract import Contract, Story
 from workbench.results import Array, Data, Prepared
 
 if TYPE_CHECKING:
@@ -17,8 +18,11 @@ if TYPE_CHECKING:
 MOST_STORED = 500_000_000  # numbers in one group of a DataTree: 4 GB
 
 
-def prepare(model: Any, data: Data | None, *, optional: tuple[str, ...] = ()) -> Prepared:
-    """Return the resolved model and private copies of its data. `optional` keys may be left out."""
+def prepare(model: Story, data: Data | None, *, observed: bool = True) -> Prepared:
+    """Return the resolved model and private copies of its data.
+
+    Unless `observed`, the observations may be left out.
+    """
     if isinstance(model, type):
         raise TypeError(f"Pass an instance, {model.__name__}(...), rather than the class.")
     if not callable(model):
@@ -32,18 +36,23 @@ def prepare(model: Any, data: Data | None, *, optional: tuple[str, ...] = ()) ->
         )
     table = as_table(data)
     data = dict(data or {})
-    checked = hasattr(model, "prepare")
-    _check_keys(model, data, optional, all_required=checked)
-    if not checked:
+    own_prepare = Contract(model).prepare
+    _check_keys(model, data, needs_observations=observed and own_prepare is not None)
+    if own_prepare is None:
         return Prepared(model, {key: _owned(value) for key, value in data.items()})
     try:
-        prepared: Prepared = model.prepare(**data)
+        prepared = own_prepare(**data)
     except ValueError:
         if table is not None:
             _refuse_words_as_numbers(model, table)
         raise
     owned = {key: _unshared(value, data.get(key)) for key, value in prepared.data.items()}
     return prepared._replace(data=owned)
+
+
+def observation_names(model: Story) -> list[str]:
+    """A model's story simulates without its observations, so they are the arguments with None."""
+    return [p.name for p in inspect.signature(model).parameters.values() if p.default is None]
 
 
 def as_table(data: Data | None) -> "Table | None":
@@ -99,8 +108,8 @@ def _refuse_words_as_numbers(model: Any, table: "Table") -> None:
         ) from None
 
 
-def _check_keys(model: Any, data: Data, optional: tuple[str, ...], *, all_required: bool) -> None:
-    parameters = inspect.signature(model.prepare if all_required else model).parameters.values()
+def _check_keys(model: Story, data: Data, *, needs_observations: bool) -> None:
+    parameters = inspect.signature(model).parameters.values()
     named = [p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
     names = [p.name for p in named]
     if not any(p.kind is p.VAR_KEYWORD for p in parameters):
@@ -110,13 +119,9 @@ def _check_keys(model: Any, data: Data, optional: tuple[str, ...], *, all_requir
             hint = f" Did you mean {lowered[near[0]]!r}?" if near else ""
             raise ValueError(f"The data has a key {key!r}, but the model takes {names}.{hint}")
     for parameter in named:
-        name = parameter.name
-        absent = data.get(name) is None if all_required else name not in data
-        if (
-            absent
-            and name not in optional
-            and (all_required or parameter.default is parameter.empty)
-        ):
+        name, default = parameter.name, parameter.default
+        unobserved = needs_observations and default is None and data.get(name) is None
+        if unobserved or (default is parameter.empty and name not in data):
             raise ValueError(f"The data is missing {name!r}; the model takes {names}.")
 
 

@@ -14,12 +14,13 @@ import pandas as pd
 from tqdm import tqdm
 
 from workbench.api import arguments
-from workbench.checks.calibration import Experiment, Outcome, rig_for, run_simulations
-from workbench.checks.causes import explaining_float_codes
-from workbench.checks.forwards import find_observations, left_out
-from workbench.checks.lint import lint
+from workbench.checks.mistakes.causes import explaining_float_codes
+from workbench.checks.mistakes.lint import lint
 from workbench.checks.names import scalar_names
-from workbench.checks.ranks import LEVELS, THINNED, VIEWS, Band, viewed
+from workbench.checks.sbc.experiment import Experiment, Outcome, compile_experiment, run_simulations
+from workbench.checks.sbc.ranks import LEVELS, THINNED, VIEWS, Band, viewed
+from workbench.checks.sbc.simulate import find_observations, left_out
+from workbench.contract import Contract, Story
 from workbench.results import Check, Data, Status, Values, Verdict
 from workbench.sampling.target import make_target
 
@@ -77,7 +78,7 @@ class Calibration(Verdict):
 
 
 def calibrate(
-    model: Any,
+    model: Story,
     data: Data | None = None,
     *,
     simulations: int = 500,
@@ -88,9 +89,21 @@ def calibrate(
 ) -> Calibration:
     """Fit many data sets simulated from the prior, and check that the truth ranks uniformly.
 
-    `model` is one of workbench.models or any NumPyro function that can simulate. Observations in
-    `data` may be left out; if given, they supply shapes, and defaults that are scaled to the data.
-    The fits run on this machine's cores or on `executor`, with the same result.
+    If θ ~ p(θ) and y ~ p(y | θ), then θ is a draw from p(θ | y), so its rank among that fit's
+    draws is uniform. This is simulation-based calibration.
+
+    Args:
+        model: One of `workbench.models`, or any NumPyro function that can simulate.
+        data: Its arguments. Observations give only shapes, and defaults that are scaled to them.
+        simulations: How many data sets to fit; at least 20.
+        seed: The same seed gives the same ranks, on any executor.
+        chains: For each fit.
+        executor: Where the fits run; by default, on this machine's cores.
+        progress: Whether to show a bar. By default, when standard error is a terminal.
+
+    Example:
+        >>> wb.calibrate(*wb.models.LinearRegression.example(), simulations=20).status
+        'pass'
     """
     simulations = arguments.whole_number("simulations", simulations, FEWEST_SIMULATIONS)
     seed = arguments.whole_number("seed", seed, 0)
@@ -106,13 +119,13 @@ def calibrate(
         )
     experiment = Experiment(*_resolve(model, data), seed, chains)
     with explaining_float_codes(experiment.model, experiment.data):
-        rig = rig_for(experiment)
-    _lint(experiment, rig.simulate(0)[1])
+        compiled = compile_experiment(experiment)
+    _lint(experiment, compiled.simulate(0)[1])
     for index in range(simulations):  # so that a bad simulation stops the run before any fit
-        rig.simulate(index)
+        compiled.simulate(index)
     shown = sys.stderr is not None and sys.stderr.isatty() if progress is None else progress
     outcomes = _run(experiment, simulations, executor, shown)
-    return _judge(outcomes, [*scalar_names(rig.shapes, {}), LOG_LIKELIHOOD])
+    return _judge(outcomes, [*scalar_names(compiled.shapes, {}), LOG_LIKELIHOOD])
 
 
 def _forks(executor: Any) -> bool:
@@ -121,21 +134,19 @@ def _forks(executor: Any) -> bool:
 
 def _resolve(model: Any, data: Data | None) -> tuple[Any, dict[str, Any], dict[str, str | None]]:
     """Return the resolved model, its arguments, and the sites that stand for data."""
-    plain = callable(model) and isinstance(data or {}, Mapping) and not hasattr(model, "prepare")
-    optional = tuple(left_out(model, data or {})) if plain else ("y",)
-    model, clean, _ = arguments.prepare(model, data, optional=optional)
-    observed = find_observations(model, clean)
-    clean |= {name: None for name in observed.values() if name and name not in clean}
+    plain = callable(model) and isinstance(data or {}, Mapping) and not Contract(model).prepare
+    filled = dict.fromkeys(left_out(model, data or {})) | dict(data or {}) if plain else data
+    resolved, clean, _ = arguments.prepare(model, filled, observed=False)
+    observed = find_observations(resolved, clean)
+    unobserved = {name: None for name in observed.values() if name}
+    arguments.prepare(model, unobserved | dict(data or {}), observed=False)  # is an input missing?
     if not observed:
-        arguments.prepare(model, clean, optional=("y",))  # these two name any other fault
-        make_target(model, dict.fromkeys(left_out(model, clean)) | clean, plain=True)
+        make_target(resolved, clean, shortcuts=False)  # which names any other fault
         raise ValueError(
             "The model observes nothing, so there is no data to simulate. Give a site obs=, and "
             "pass an example of that data."
         )
-    if plain:
-        arguments.prepare(model, clean)
-    return model, clean, observed
+    return resolved, unobserved | clean, observed
 
 
 def _lint(experiment: Experiment, observations: Values) -> None:
@@ -144,7 +155,7 @@ def _lint(experiment: Experiment, observations: Values) -> None:
     for site, name in experiment.observed.items():
         if name and data[name] is None:
             data[name] = observations[site]
-    lint(model, data, make_target(model, data, plain=True))
+    lint(model, data, make_target(model, data, shortcuts=False))
 
 
 def _run(

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from workbench.api.base_fit import BaseFit
 from workbench.api.datatree import stored_name
-from workbench.api.fit import Fit
 from workbench.api.loo import Terms, leave_one_out
+from workbench.contract import Contract
 from workbench.results import Array, NoReference
 
 FEWEST_DRAWS = 100
@@ -17,20 +18,26 @@ MOST_EXACT_TERMS = 20_000  # past this the exact terms are slow, and importance 
 
 
 def compare(
-    fits: Mapping[str, Fit], *, exact: bool = True, prior_factors: Collection[str] = ()
+    fits: Mapping[str, BaseFit], *, exact: bool = True, prior_factors: Collection[str] = ()
 ) -> pd.DataFrame:
     """Rank fits to the same observations by leave-one-out cross-validation, the best first.
 
-    elpd, se:        the summed log density of each row given the others, by ArviZ's PSIS
-    elpd_diff, dse:  the difference from the best fit, and its standard error
-    p:               the effective number of parameters
-    max_pareto_k, unreliable_rows, warning:  where importance sampling cannot be trusted
-    exact_elpd, log_evidence:  from the model's exact form; NaN if it has none, or `exact` is off
+    The score is elpd = Σ log p(y_i | the other rows), by Pareto-smoothed importance sampling.
+    docs/your-own-data.md explains each column of the table.
 
-    A numpyro.factor could hold part of the likelihood, so it is refused unless `prior_factors`
-    names it as part of the prior.
+    Args:
+        fits: By name.
+        exact: Whether to add `exact_elpd` and `log_evidence`, where a model has an exact form.
+        prior_factors: The names of any numpyro.factor that is part of the prior. Others are
+            refused, since they could hold part of the likelihood.
+
+    Example:
+        >>> model, data = wb.models.LinearRegression.example()
+        >>> fits = {"all": wb.fit(model, data), "one": wb.fit(model, data | {"X": data["X"][:, 2]})}
+        >>> wb.compare(fits).index[0]
+        'all'
     """
-    if not isinstance(fits, Mapping) or not all(isinstance(fit, Fit) for fit in fits.values()):
+    if not isinstance(fits, Mapping) or not all(isinstance(fit, BaseFit) for fit in fits.values()):
         raise TypeError("Pass a dict of named fits, such as {'line': fit, 'curve': other}.")
     if not fits:
         raise ValueError("There are no fits to compare.")
@@ -65,7 +72,7 @@ def compare(
     return table
 
 
-def _row(name: str, fit: Fit, terms: Terms, best: Terms, exact: bool) -> dict[str, Any]:
+def _row(name: str, fit: BaseFit, terms: Terms, best: Terms, exact: bool) -> dict[str, Any]:
     limit = min(1 - 1 / np.log10(_draw_count(fit)), 0.7)  # ArviZ's threshold
     unreliable = int(np.sum((terms.pareto_k > limit) | ~np.isfinite(terms.elpd)))
     exact_elpd, log_evidence = _exact_values(fit, len(terms.elpd)) if exact else (np.nan, np.nan)
@@ -91,11 +98,11 @@ def _row(name: str, fit: Fit, terms: Terms, best: Terms, exact: bool) -> dict[st
     }
 
 
-def _exact_values(fit: Fit, count: int) -> tuple[float, float]:
+def _exact_values(fit: BaseFit, count: int) -> tuple[float, float]:
     elpd = log_evidence = np.nan
     try:
-        if hasattr(fit.model, "exact"):
-            posterior = fit.model.exact(**fit.data)
+        if exact := Contract(fit.model).exact:
+            posterior = exact(**fit.data)
             log_evidence = posterior.log_evidence
             if posterior.leave_one_out and count <= MOST_EXACT_TERMS:
                 elpd = float(np.sum(posterior.leave_one_out()))
@@ -104,7 +111,7 @@ def _exact_values(fit: Fit, count: int) -> tuple[float, float]:
     return elpd, log_evidence
 
 
-def _draw_count(fit: Fit) -> int:
+def _draw_count(fit: BaseFit) -> int:
     sizes = fit.idata["posterior"].sizes
     return int(sizes["chain"] * sizes["draw"])
 
@@ -119,7 +126,7 @@ class _Scored(NamedTuple):
     discrete: Array
 
     @classmethod
-    def of(cls, fit: Fit) -> "_Scored":
+    def of(cls, fit: BaseFit) -> "_Scored":
         parts = []
         for name, site in fit.likelihood.observed.items():
             values = fit.idata["observed_data"][stored_name(name)].to_numpy()

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from workbench.checks.names import Labels
+from workbench.contract import Contract, Story
 from workbench.results import Array, Values
 from workbench.stories.sites import Site
 
@@ -28,18 +29,44 @@ def check_names(sites: Iterable[str]) -> None:
             )
 
 
-def name_dimensions(model: Any, sites: Mapping[str, Site]) -> dict[str, tuple[str, ...]]:
-    """Name each site's axes as the model declares, else after its plates, else after the site."""
-    declared = getattr(model, "dims", {})
-    dims = {}
+def name_axes(
+    model: Story,
+    sites: Mapping[str, Site],
+    dims: Mapping[str, Sequence[str]],
+    coords: Mapping[str, Sequence[Any]],
+) -> tuple[dict[str, tuple[str, ...]], dict[str, Sequence[Any]]]:
+    """Name each site's axes as the user or the model says, else after its plates or the site.
+
+    Also return the user's labels, once they are known to fit.
+    """
+    for name, given in dims.items():
+        if name not in sites:
+            raise ValueError(f"dims names {name!r}, but the sites are {list(sites)}.")
+        if (
+            isinstance(given, str)
+            or len(given) != len(sites[name].shape)
+            or set(given) & set(sites)
+        ):
+            raise ValueError(
+                f"Site {name!r} has shape {sites[name].shape}, so dims needs a list of one name "
+                f"for each axis, none of them a site's; got {given!r}."
+            )
+    declared, named = {**Contract(model).dims, **dims}, {}
     for name, site in sites.items():
-        given = declared.get(name, ())
-        given = given if len(given) == len(site.shape) else site.plates
-        dims[name] = tuple(
+        own = declared[name] if len(declared.get(name, ())) == len(site.shape) > 0 else site.plates
+        named[name] = tuple(
             stored_name(dim if dim and dim not in sites else f"{name}_dim_{axis}")
-            for axis, dim in enumerate(given)
+            for axis, dim in enumerate(own)
         )
-    return dims
+        for dim, size in zip(named[name], site.shape, strict=True):
+            if dim in coords and len(coords[dim]) != size:
+                raise ValueError(
+                    f"{dim!r} has {len(coords[dim])} labels, but {name!r} needs {size}."
+                )
+    known = {dim for own in named.values() for dim in own}
+    for dim in coords.keys() - known:
+        raise ValueError(f"coords names {dim!r}, but the dimensions are {sorted(known)}.")
+    return named, {dim: list(labels) for dim, labels in coords.items()}
 
 
 class Groups:

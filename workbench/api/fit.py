@@ -1,203 +1,56 @@
-"""A fit, and what can be done with it."""
+"""The fit that users hold, and loading one from a file."""
 
 import os
-from collections.abc import Collection
-from dataclasses import dataclass, is_dataclass
-from functools import cached_property
-from typing import Any
 
-import numpy as np
-import pandas as pd
-import xarray as xr
-
-from workbench.api import arguments
-from workbench.api.datatree import SAMPLE_DIMS, Groups, name_dimensions, stored_name
-from workbench.api.observations import Likelihood, pointwise_log_likelihood, replicate
-from workbench.api.prediction import new_rows
-from workbench.api.prediction.blocks import Blocks
-from workbench.api.prediction.functions import function_predictor
-from workbench.api.prediction.predictor import Predictor
-from workbench.api.prediction.results import predict
-from workbench.api.summary import summarise
-from workbench.checks.alarms import alarm
-from workbench.data.encoding import Encoding
-from workbench.data.table import Table
-from workbench.models._text import describe_setting
-from workbench.results import Array, Values, Verdict
-from workbench.sampling.target import offered
-from workbench.stories.batching import over_draws
-from workbench.stories.evaluate import keys_from
-from workbench.stories.sites import Site
-from workbench.stories.terms import is_imputed
+from workbench.api.base_fit import BaseFit
+from workbench.contract import Story
+from workbench.exact.posterior import Posterior
+from workbench.results import Verdict
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(BaseFit):
     """A model with its defaults resolved, its data, and the draws as an ArviZ DataTree.
 
     `idata.attrs` records the seed and what the sampler chose.
+
+    Example:
+        >>> fit = wb.fit(*wb.models.LinearRegression.example())
+        >>> fit.draws["w"].shape
+        (4, 1000, 3)
     """
 
-    model: Any
-    data: dict[str, Any]
-    idata: xr.DataTree
-    sites: dict[str, Site]
-    classes: Array | None = None  # a classifier's labels, in the order of its probabilities
-    columns: list[str] | None = None  # the names of X's columns
-    notes: tuple[str, ...] = ()  # what the user should know about this fit
-    encoding: Encoding | None = None  # how a table's columns became X
-    complete: Array | None = None  # for each row of the table, whether it was used
-    dropped: Array | None = None  # the table's lines or rows that had a missing value
-
-    @property
-    def draws(self) -> Values:
-        """Each site's draws, as (chain, draw, ...)."""
-        stored = self.idata["posterior"].variables
-        return {
-            name: stored[stored_name(name)].transpose(*SAMPLE_DIMS, ...).to_numpy()
-            for name, site in self.sites.items()
-            if site.kind != "observed" and stored_name(name) in stored
-        }
-
-    @property
-    def identified(self) -> list[str]:
-        """The sites worth summarising and diagnosing. A network's weights, for one, are not."""
-        declared = getattr(self.model, "identified", self.sites)
-        stored = self.idata["posterior"].variables
-        return [n for n in declared if stored_name(n) in stored and not is_imputed(n, self.sites)]
-
-    @property
-    def alarm(self) -> str:
-        """What is plainly wrong with the draws, such as a frozen chain. Usually it is empty."""
-        draws, statistics = self.draws, self.idata.children.get("sample_stats")
-        diverging = None if statistics is None else statistics.variables.get("diverging")
-        latent = [name for name, site in self.sites.items() if site.kind == "latent"]
-        shown = {name: draws[name] for name in self.identified}
-        return alarm(shown, latent, None if diverging is None else diverging.to_numpy())
-
-    def summary(self, probability: float = 0.9, **options: Any) -> pd.DataFrame:
-        """Return ArviZ's summary, rounded by Monte Carlo error. `options` go to `az.summary`."""
-        return summarise(
-            self.idata, list(map(stored_name, self.identified)), probability, **options
-        )
-
-    def predict(self, new: Any, *, site: str | None = None, **reading: Any) -> Any:
-        """Predict a new observation, noise included, for each row of `new`.
-
-        A fit to a table takes a file, a data frame or a dict of columns, and `reading` holds
-        `wb.table`'s options for reading it. A row with a missing input is predicted as NaN. A fit
-        to arrays takes {"X": X_new}, and a plain function takes its own arguments, with `site` to
-        choose among several observed sites.
-
-        A regression gives a Prediction and a classifier a Classification.
-        """
-        if self.encoding is None or new_rows.is_arrays(new, self.encoding):
-            if reading:
-                raise TypeError(f"Unexpected option {next(iter(reading))!r}: no table is read.")
-            return self._predict_arrays(new, site)
-        X, complete = self.encoding.encode(new, **reading)
-        # With no complete row, a training row stands in to give the result its form.
-        result = self._predict_arrays({"X": X if len(X) else self.data["X"][:1]}, site)
-        return new_rows.with_gaps(result, complete)
+    # Files and pages need libraries that a fit need not wait for, so each imports its own.
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one netCDF file, which `wb.load` reads back and ArviZ opens by itself."""
-        from workbench.api.saving import save
+        from workbench.api.storage.saving import save
 
         save(self, path)
 
-    def report(self, path: str | os.PathLike[str], exact: Any = None) -> Verdict:
+    def report(self, path: str | os.PathLike[str], exact: Posterior | None = None) -> Verdict:
         """Verify the fit, write one HTML page about it, and return the verdict."""
-        from workbench.api.report import write_report
+        from workbench.api.reporting.report import write_report
 
         return write_report(self, path, exact)
 
-    def add_log_likelihood(self, prior_factors: Collection[str] = ()) -> xr.DataTree:
-        """Add each observation's log likelihood at each draw to `idata`, for `az.loo`.
-
-        Masked observations are left out. `prior_factors` is as for `wb.compare`.
-        """
-        self.likelihood.require_rows(prior_factors)
-        values = self._at_each_draw("log_likelihood", pointwise_log_likelihood, self.latent_draws())
-        seen = {name: values[name][:, :, rows] for name, rows in self.likelihood.seen_rows.items()}
-        return self._add_group("log_likelihood", values | seen, flattened=seen)
-
-    def add_posterior_predictive(self, seed: int = 0) -> xr.DataTree:
-        """Add a replicate of the observations at each draw to `idata`, for `az.plot_ppc_dist`."""
-        latent = self.latent_draws()
-        keys = keys_from(seed, len(next(iter(latent.values()))))
-        values = self._at_each_draw("posterior_predictive", replicate, (keys, latent))
-        return self._add_group("posterior_predictive", values)
-
-    def __repr__(self) -> str:
-        sizes = self.idata["posterior"].sizes
-        name = getattr(self.model, "__name__", type(self.model).__name__)
-        drawn = f"{sizes['chain']} chains of {sizes['draw']:,} draws"
-        lines = [f"Fit of {name}: {drawn} of {', '.join(self.identified)}"]
-        if is_dataclass(self.model):
-            lines.append(describe_setting(self.model))
-        if self.classes is not None:
-            lines.append(f"Classes, in order: {', '.join(map(str, self.classes))}.")
-        if warning := self.alarm:
-            lines.insert(1, f"WARNING: {warning}")
-        return "\n".join([*lines, *self.notes])
-
     def _repr_html_(self) -> str:
-        from workbench.api.report import fit_html
+        from workbench.api.reporting.report import fit_html
 
         return fit_html(self)
 
-    @property
-    def observed(self) -> list[str]:
-        return [name for name, site in self.sites.items() if site.kind == "observed"]
 
-    def latent_draws(self) -> Values:
-        """The latent sites' draws, with the chains joined along one axis."""
-        draws = self.draws
-        latent = [name for name, site in self.sites.items() if site.kind == "latent"]
-        for name in (name for name in latent if name not in draws):
-            raise ValueError(f"The draws have no site {name!r}, which the model needs.")
-        return {name: draws[name].reshape(-1, *draws[name].shape[2:]) for name in latent}
+def load(path: str | os.PathLike[str], model: Story | None = None) -> Fit:
+    """Read a fit that `Fit.save` wrote. No code in the file is run.
 
-    @cached_property
-    def likelihood(self) -> Likelihood:
-        """Which sites make up the likelihood, and how each is masked, weighted or censored."""
-        return Likelihood.of(self.model, self.data, self.latent_draws())
+    Args:
+        path: The netCDF file.
+        model: A file holds no code, so a fit of your own function or class needs it again.
 
-    def _predict_arrays(self, new: Any, site: str | None) -> Any:
-        latent = {n: v for n, v in self.latent_draws().items() if not is_imputed(n, self.sites)}
-        if not hasattr(self.model, "prepare"):
-            new = {"X": new.X} if isinstance(new, Table) else new
-            predictor = function_predictor(self.model, self.sites, self.data, new, site)
-            return predict(Blocks(predictor, latent, {}), None)
-        if site not in (None, *self.observed):
-            raise ValueError(f"Pass site=, one of the observed sites {self.observed}.")
-        X = new_rows.checked_inputs(self.model, new, self.data["X"], self.columns)
-        trained = self.data if offered(self.model, "predictive") else {}
-        predictor = Predictor(self.model, trained, site or self.observed[0])
-        result = predict(Blocks(predictor, latent, {"X": X}), self.classes)
-        if getattr(self.model, "any_width", False):
-            return result
-        return new_rows.flag_extrapolation(result, X, self.data["X"])
+    Example:
+        >>> wb.fit(*wb.models.LinearRegression.example()).save("line.nc")
+        >>> list(wb.load("line.nc").data)
+        ['X', 'y']
+    """
+    from workbench.api.storage.saving import read
 
-    def _at_each_draw(self, group: str, function: Any, draws: Any) -> Values:
-        """Something for each observation, as (chain, draw, ...)."""
-        leading = [self.idata["posterior"].sizes[dim] for dim in SAMPLE_DIMS]
-        size = sum(np.prod(self.sites[name].shape) for name in self.observed)
-        arguments.check_storage(f"The {group} group", np.prod(leading) * size)
-        values = over_draws(function, (self.model, self.data, self.observed), draws)
-        return {name: v.reshape(*leading, *v.shape[1:]) for name, v in values.items()}
-
-    def _add_group(
-        self, group: str, values: Values, flattened: Collection[str] = ()
-    ) -> xr.DataTree:
-        dims = name_dimensions(self.model, self.sites)
-        dims = {name: dims[name][: value.ndim - 2] for name, value in values.items()}
-        dims |= {name: (stored_name(f"{name}_seen"),) for name in flattened}
-        labels = {
-            dim: index.to_numpy()
-            for g in ("observed_data", "posterior")
-            for dim, index in self.idata[g].coords.items()
-        }
-        self.idata[group] = Groups(dims, labels).make(values)
-        return self.idata
+    return Fit(**vars(read(path, model)))

@@ -3,15 +3,17 @@
 import sys
 import time
 import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from workbench.api import arguments
 from workbench.api.observations import observations
-from workbench.checks.causes import explain_no_start, explaining_float_codes
-from workbench.checks.forwards import simulate_once
-from workbench.checks.lint import lint, lint_forwards
-from workbench.checks.relabel import relabel_chains
+from workbench.checks.draws.relabel import relabel_chains
+from workbench.checks.mistakes.causes import explain_no_start, explaining_float_codes
+from workbench.checks.mistakes.lint import lint, lint_forwards
+from workbench.checks.sbc.simulate import simulate_once
+from workbench.contract import Contract, Story
 from workbench.results import Data, Values
 from workbench.runtime import collector_paused, cores_shared_by
 from workbench.sampling.adaptation.start import NoFiniteStart
@@ -26,20 +28,37 @@ if TYPE_CHECKING:
 
 
 def fit(
-    model: Any,
+    model: Story,
     data: Data | None = None,
     *,
     seed: int = 0,
     chains: int = 4,
     draws: int = 1000,
     target_accept: float | None = None,
+    shortcuts: bool = True,
+    coords: Mapping[str, Sequence[Any]] | None = None,
+    dims: Mapping[str, Sequence[str]] | None = None,
     progress: bool | None = None,
 ) -> "Fit":
-    """Sample a model's posterior by NUTS.
+    """Draw from the posterior p(θ | data) ∝ p(θ) p(data | θ) by NUTS.
 
-    `model` is one of workbench.models or any NumPyro function, and `data` is a `wb.table` or a dict
-    of its keyword arguments. `draws` is for each chain. By default `target_accept` starts at 0.8
-    and rises if transitions diverge, and progress is shown when standard error is a terminal.
+    Args:
+        model: One of `workbench.models`, or any NumPyro function.
+        data: A `wb.table`, or a dict of the model's keyword arguments.
+        seed: The same seed gives the same draws.
+        chains, draws: How many chains, and how many draws each keeps.
+        target_accept: By default it starts at 0.8, and rises if transitions diverge.
+        shortcuts: Most built-in models offer a cheaper form of their posterior, which `wb.verify`
+            then checks against the story. False samples the story as written, with no such help.
+        coords, dims: Labels for each dimension, and the dimensions of each site, as in ArviZ.
+        progress: Whether to show a bar. By default, when standard error is a terminal.
+
+    Example:
+        >>> def coin(flips):
+        ...     bias = numpyro.sample("bias", dist.Beta(2, 2))
+        ...     numpyro.sample("flips", dist.Bernoulli(bias), obs=flips)
+        >>> wb.fit(coin, {"flips": [1, 1, 0, 1]}).draws["bias"].shape
+        (4, 1000)
     """
     began = time.perf_counter()
     seed = arguments.whole_number("seed", seed, 0)
@@ -50,21 +69,22 @@ def fit(
     if target_accept is not None and not 0 < target_accept < 1:
         raise ValueError(f"target_accept must lie between 0 and 1, got {target_accept}.")
     table = arguments.as_table(data)
-    if table and getattr(model, "intercept", None) is False:
+    if table and Contract(model).intercept is False:
         data = table = table.without_baseline()
     model, clean, classes = arguments.prepare(model, data)
     columns = table.columns if table else arguments.column_names((data or {}).get("X"))
 
     with cores_shared_by(chains):
         with collector_paused(), explaining_float_codes(model, clean):
-            target = make_target(model, clean)
+            target = make_target(model, clean, shortcuts=shortcuts)
             width = target.program.output_size
             arguments.check_storage("The posterior group", chains * draws * width)
             compile_target(target)
             # These take a tenth of a first fit, unless they load while the compiler works.
-            from workbench.api.datatree import Groups, check_names, name_dimensions
+            from workbench.api.datatree import Groups, check_names, name_axes
             from workbench.api.fit import Fit
         check_names(target.sites)
+        dims, coords = name_axes(model, target.sites, dims or {}, coords or {})
         lint(model, clean, target)
         shown = sys.stderr is not None and sys.stderr.isatty() if progress is None else progress
         try:
@@ -73,17 +93,22 @@ def fit(
             raise explain_no_start(model, clean) from None
         sampled = sampler.draw(draws)
     values = sampled.values
-    if symmetry := getattr(model, "symmetry", None):
+    if symmetry := Contract(model).symmetry:
         values = relabel_chains(symmetry, values)
 
-    dims = name_dimensions(model, target.sites)
-    groups = Groups({"X": ("row", "feature")} | dims, {"feature": columns, "class": classes})
+    groups = Groups(
+        {"X": ("row", "feature"), **dims}, {"feature": columns, "class": classes, **coords}
+    )
     observed = observations(model, clean, target.sites, values)
     idata = groups.tree(values, sampled.statistics, observed)
     idata.attrs = {"seed": seed, **sampler.settings, "seconds": time.perf_counter() - began}
     if target_accept is not None:
         idata.attrs["target_accept"] = target_accept
-    notes = tuple(model.notes(**clean)) if hasattr(model, "notes") else ()
+    if not shortcuts:
+        idata.attrs["shortcuts"] = False
+    if target.shortcut:
+        idata.attrs["shortcut"] = target.shortcut
+    notes = tuple(remarks(**clean)) if (remarks := Contract(model).notes) else ()
     result = Fit(model, clean, idata, target.sites, classes, columns, notes)
     if warning := result.alarm:
         warnings.warn(warning, RuntimeWarning, stacklevel=2)
@@ -95,9 +120,20 @@ def fit(
     )
 
 
-def simulate(model: Any, data: Data | None = None, *, seed: int = 0) -> Values:
-    """Draw every site once from the prior: the parameters, and then the observations."""
-    model, clean, _ = arguments.prepare(model, data, optional=("y",))
+def simulate(model: Story, data: Data | None = None, *, seed: int = 0) -> Values:
+    """Draw every site once from the prior: θ ~ p(θ), and then observations from p(y | θ).
+
+    Args:
+        model: One of `workbench.models`, or any NumPyro function.
+        data: Its keyword arguments. Any observations among them give only their shape.
+        seed: The same seed gives the same draw.
+
+    Example:
+        >>> model = wb.models.LinearRegression(prior_sd=1.0, noise_sd=0.5, intercept=False)
+        >>> wb.simulate(model, {"X": np.ones((5, 2))})["y"].shape
+        (5,)
+    """
+    model, clean, _ = arguments.prepare(model, data, observed=False)
     (key,) = keys_from(arguments.whole_number("seed", seed, 0), 1)
     lint_forwards(model, clean)
     return dict(stage(simulate_once, (model, clean), key)(key))

@@ -8,11 +8,11 @@ import numpy as np
 from arviz_stats.base import array_stats
 from scipy.special import logsumexp
 
-from workbench.api.fit import Fit
+from workbench.api.base_fit import BaseFit
 from workbench.api.observations import pointwise_log_likelihood
+from workbench.contract import Contract
 from workbench.results import Array, Values
 from workbench.runtime import in_float64, in_parallel
-from workbench.sampling.target import offered
 from workbench.stories.batching import in_batches
 from workbench.stories.tracing import trace
 
@@ -30,7 +30,7 @@ class Terms(NamedTuple):
     pareto_k: Array
 
 
-def leave_one_out(fit: Fit) -> Terms:
+def leave_one_out(fit: BaseFit) -> Terms:
     """Weights that are nearly level have no tail to smooth or to diagnose; their k is NaN.
 
     That is almost every row of a long table, and sorting their weights would take most of the time.
@@ -63,7 +63,7 @@ def _smoothed(log_density: Array, efficiency: float) -> Terms:
     return Terms(elpd, logsumexp(log_density, axis=1) - np.log(count), pareto_k)
 
 
-def _relative_efficiency(fit: Fit) -> float:
+def _relative_efficiency(fit: BaseFit) -> float:
     """ArviZ's choice: the mean over parameters of effective draws for each draw."""
     flat = np.concatenate([v.reshape(*v.shape[:2], -1) for v in fit.draws.values()], axis=-1)
     chains, draws, size = flat.shape
@@ -79,25 +79,25 @@ class _Densities:
     story is run on all its data, and only the terms that are asked for are kept.
     """
 
-    def __init__(self, fit: Fit, draws: Values, seen_rows: Values) -> None:
+    def __init__(self, fit: BaseFit, draws: Values, seen_rows: Values) -> None:
         self.draws, self.count = draws, len(next(iter(draws.values())))
-        rows = {len(value) for value in fit.data.values() if np.ndim(value)}
         shapes = _term_shapes(fit, draws)
         seen = [
             np.ravel(seen_rows.get(name, np.ones(shape, bool))) for name, shape in shapes.items()
         ]
         self.positions = np.flatnonzero(np.concatenate(seen))  # among all the terms, seen or not
         self.size = len(self.positions)
-        self.by_rows = (
-            hasattr(fit.model, "prepare")
-            and rows == {self.size}
-            and all(map(np.ndim, fit.data.values()))
+        contract = Contract(fit.model)
+        self.rows = {name: fit.data[name] for name in contract.by_row if name in fit.data}
+        self.by_rows = bool(
+            contract.prepare
+            and not (contract.pointwise or contract.predictive or seen_rows)
+            and {len(value) for value in self.rows.values()} == {self.size}
             and self.size > BLOCK_ROWS
-            and not (offered(fit.model, "pointwise") or offered(fit.model, "predictive"))
-            and all(self.size not in v.shape[1:] for v in draws.values())
+            and all(self.size not in values.shape[1:] for values in draws.values())
         )
-        self.data = fit.data
-        self.given = (fit.model, None if self.by_rows else fit.data, fit.observed)
+        whole = {n: v for n, v in fit.data.items() if not (self.by_rows and n in self.rows)}
+        self.given = (fit.model, whole, fit.observed)
 
     def unsmoothed(self) -> tuple[Terms, Array]:
         """Plain importance sampling for every term, and the span of its log weights."""
@@ -139,17 +139,18 @@ class _Densities:
         """A block of rows, padded to `size`: their data, or else their positions."""
         rows = np.arange(start, min(start + size, self.size)) if rows is None else rows[start:]
         padded = self.positions[np.resize(rows[:size], size)]
-        return {key: value[padded] for key, value in self.data.items()} if self.by_rows else padded
+        return {key: value[padded] for key, value in self.rows.items()} if self.by_rows else padded
 
 
 def _terms(given: Any, draw: Values, chosen: Any) -> Any:
     model, data, observed = given
-    sites = pointwise_log_likelihood((model, chosen if data is None else data, observed), draw)
+    rows = chosen if isinstance(chosen, dict) else {}
+    sites = pointwise_log_likelihood((model, data | rows, observed), draw)
     flat = jnp.concatenate([jnp.ravel(values) for values in sites.values()])
-    return flat if data is None else flat[chosen]
+    return flat if rows else flat[chosen]
 
 
-def _term_shapes(fit: Fit, draws: Values) -> dict[str, tuple[int, ...]]:
+def _term_shapes(fit: BaseFit, draws: Values) -> dict[str, tuple[int, ...]]:
     """A site whose values are jointly distributed is one term, however many they are."""
     draw = {name: values[0] for name, values in draws.items()}
     given = (fit.model, fit.data, fit.observed)

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from workbench.contract import Contract
 from workbench.results import Array, Data, Values
 from workbench.runtime import in_float64
-from workbench.sampling.target import offered
 from workbench.stories.batching import over_draws
 from workbench.stories.evaluate import as_key, simulated_sites, sites_at, terms_at
 from workbench.stories.sites import Site
@@ -98,7 +98,7 @@ class Likelihood(NamedTuple):
 def pointwise_log_likelihood(given: Given, draw: Values) -> dict[str, Any]:
     """While tracing: the log density of each observation, at one draw. A masked one has 0."""
     model, data, observed = given
-    if pointwise := offered(model, "pointwise"):
+    if pointwise := Contract(model).pointwise:
         return {observed[0]: pointwise(draw, **data)}
     terms = terms_at(model, data, draw)
     return {name: terms[name].log_density() for name in observed}
@@ -108,7 +108,7 @@ def replicate(given: Given, keyed: tuple[Any, Values]) -> Values:
     """While tracing: new observations at one draw, each feeding any that depend on it."""
     model, data, observed = given
     key, draw = as_key(keyed[0]), keyed[1]
-    if complete := offered(model, "replicate"):
+    if complete := Contract(model).replicate:
         return {observed[0]: complete(key, draw, **data)}
     sites = simulated_sites(model, data, key, draw)
     return {name: sites[name]["value"] for name in observed}

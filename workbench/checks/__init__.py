@@ -1,1 +1,1 @@
-"""Judge draws: their diagnostics, and their agreement with a reference."""
+"""The four kinds of check: of draws, by automatic references, by calibration, and the lint."""

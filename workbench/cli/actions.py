@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import workbench as wb
-from workbench.api.files import Kind, check_destination, replacing
-from workbench.api.netcdf import FIT
+from workbench.api.storage.files import Kind, check_destination, replacing
+from workbench.api.storage.netcdf import FIT
 from workbench.cli import output
 from workbench.cli.fits import option_for
 

@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from workbench.api.files import Kind, start_of
+from workbench.api.storage.files import Kind, start_of
 from workbench.data.cells import listing
 from workbench.results import Array, Classification, Prediction, Verdict
 

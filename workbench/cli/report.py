@@ -18,7 +18,7 @@ def add_commands(commands: Any) -> None:
 def report_fit(options: argparse.Namespace) -> int:
     if options.out.exists() and options.out.samefile(options.fit):
         raise ValueError(f"--out {options.out} is the fit itself. Choose another name.")
-    from workbench.api.report import check_report_destination, write_report
+    from workbench.api.reporting.report import check_report_destination, write_report
 
     check_report_destination(options.out)
     wb.enable_compilation_cache()

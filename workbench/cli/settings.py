@@ -9,7 +9,7 @@ import numpy as np
 from numpyro import distributions as dist
 
 from workbench import models
-from workbench.api.codec import model_class, numpyro_class
+from workbench.api.storage.codec import model_class, numpyro_class
 from workbench.runtime import in_float64
 
 WORDS = {"true": True, "yes": True, "false": False, "no": False, "none": None, "inf": np.inf}

@@ -54,6 +54,7 @@ class Posterior:
     leave_one_out: Callable[[], Array] | None = field(default=None, repr=False)
     symmetry: Symmetry | None = None
     density_error: float = 0.0
+    shares_density: bool = False  # whether it was computed from the story's own density
 
     @property
     def mean(self) -> Values:

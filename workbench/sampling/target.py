@@ -1,25 +1,24 @@
-"""A model and its data as one flat density, with whatever the model offers to help sample it.
-
-A model is any NumPyro function. It may also have these methods, described in
-docs/adding-a-model.md: `shortcut`, `stand_in`, `propose`, `complete` and `starts`.
-"""
+"""A model and its data as one flat density, with whatever help the model offers the sampler."""
 
 import functools
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from workbench import compat
+from workbench.contract import Contract, Story, is_vetted
+from workbench.results import Symmetry
 from workbench.runtime import in_float64, on_device
 from workbench.stories import sites as stories
-from workbench.stories.pytrees import split
-from workbench.stories.sites import Layout, Site, Story, flatten, size_of, unflatten
-from workbench.stories.tracing import PROGRAMS_KEPT, Traced, trace
+from workbench.stories.pytrees import classes_in, split
+from workbench.stories.sites import Problem, Site, SiteShapes, flatten, size_of, unflatten
+from workbench.stories.tracing import PROGRAMS_KEPT, Memo, Traced, trace
 
-type Operands = dict[str, list[Any]]
+type Operands = dict[str, Sequence[Any]]
 
 COSTLY = 15_000  # the `cost` above which one density is cheaper than a trajectory of gradients
 ALWAYS_DENSE = 400  # parameters; above this a dense metric must be cheap beside the density
@@ -30,8 +29,8 @@ NEVER_DENSE = 4000
 class Program:
     """What is compiled. It holds no data, so equal programs share their compiled code."""
 
-    latents: Layout  # unconstrained
-    outputs: Layout
+    latents: SiteShapes  # unconstrained
+    outputs: SiteShapes
     output_types: tuple[Any, ...]
     density: Traced  # z -> log density, values
     location: Traced  # -> the prior's centre and spread
@@ -65,16 +64,16 @@ class Program:
     def hoist(self, operands: Operands) -> Operands:
         return {name: getattr(self, name).hoist(own) for name, own in operands.items()}
 
-    def log_density(self, operands: Operands, z: Any) -> Any:
+    def log_density(self, operands: Operands, z: jax.Array) -> jax.Array:
         return self.density(operands["density"], z)[0]
 
-    def log_followed(self, operands: Operands, z: Any) -> Any:
+    def log_followed(self, operands: Operands, z: jax.Array) -> jax.Array:
         """The density whose gradient is followed: the model's stand-in, if it has one."""
         if self.stand_in is None:
             return self.log_density(operands, z)
         return self.stand_in(operands["stand_in"], z)
 
-    def flat_outputs(self, operands: Operands, key: Any, z: Any) -> Any:
+    def flat_outputs(self, operands: Operands, key: jax.Array, z: jax.Array) -> jax.Array:
         values = self.density(operands["density"], z)[1]
         if self.complete is not None:
             values |= self.complete(operands["complete"], key, values)
@@ -89,48 +88,57 @@ class Target:
     proposals: int  # of the model's own, after each transition
     starts: Callable[[np.random.Generator], list[dict[str, Any]]] | None
     swaps: int = 0  # further proposals, made only while chains jump between modes
-    symmetry: Any = None
-    identified: tuple[str, ...] | None = None  # the sites that matter, if not all do
+    symmetry: Symmetry | None = None
+    identified: Sequence[str] | None = None  # the sites that matter, if not all do
+    shortcut: str | None = None  # its name, if one is sampled in place of the story
 
 
-def offered(model: Any, name: str) -> Any:
-    """Return the model's method `name`, unless a subclass has since changed the story."""
-    for owner in type(model).__mro__:
-        if name in vars(owner):
-            return getattr(model, name)
-        if "__call__" in vars(owner):
-            break
-    return None
+def sampled_problem(model: Story, data: Mapping[str, Any]) -> Problem:
+    """The model's shortcut and its data, or else the story itself."""
+    shortcut = Contract(model).shortcut
+    return Problem(*((shortcut and shortcut(**data)) or (model, dict(data))))
 
 
 @in_float64
-def make_target(model: Story, data: Mapping[str, Any], *, plain: bool = False) -> Target:
-    """Trace the model, or reuse its trace. With `plain`, take the story and none of its helps."""
-    shortcut = None if plain else offered(model, "shortcut")
-    sampled, sampled_data = (shortcut and shortcut(**data)) or (model, dict(data))
-    given = (sampled, sampled_data)
-    numbers, skeleton = split(given)
-    request = _Request((skeleton, split((model, dict(data)))[1], plain), given, model, data, plain)
-    plan = (_remembered_plan if _is_ours(request.key) else _plan)(request)
-    request.release()
+def make_target(model: Story, data: Mapping[str, Any], *, shortcuts: bool = True) -> Target:
+    """Trace the model, or reuse its trace. Without `shortcuts`, take none of the model's help."""
+    told, contract = Problem(model, dict(data)), Contract(model)
+    sampled = sampled_problem(model, data) if shortcuts else told
+    helps = Contract(sampled.story if shortcuts else None)
+    (numbers, skeleton), told_skeleton = split(sampled), split(told)[1]
+    make = functools.partial(_plan, told, sampled, helps)
+    if is_vetted(type(model)) and all(map(_reads_no_globals, classes_in(told_skeleton))):
+        plan = _plans.get((skeleton, told_skeleton, shortcuts), make, _Plan.suits_any_data)
+    else:
+        plan = make()
 
     numbers = on_device(numbers)
-    operands = {
+    operands: Operands = {
         name: constants + (numbers if takes_numbers else [])
         for name, (constants, takes_numbers) in plan.operands.items()
     }
-    starts = None if plain else offered(sampled, "starts")
-    proposals = offered(sampled, "proposals") if plan.program.propose else None
-    swaps = offered(sampled, "swaps") if plan.program.propose else None
+    proposals = swaps = 0
+    if helps.propose:
+        proposals = helps.proposals(**sampled.data) if helps.proposals else 1
+        swaps = helps.swaps(**sampled.data) if helps.swaps else 0
+    starts = helps.starts and functools.partial(helps.starts, **sampled.data)
+    name = None if sampled.story is model else Contract(sampled.story).name
     return Target(
         plan.program,
         operands,
         plan.sites,
-        proposals(**sampled_data) if proposals else int(plan.program.propose is not None),
-        starts and functools.partial(starts, **sampled_data),
-        swaps(**sampled_data) if swaps else 0,
-        getattr(model, "symmetry", None),
-        getattr(model, "identified", None),
+        proposals,
+        starts,
+        swaps,
+        contract.symmetry,
+        contract.identified,
+        name,
+    )
+
+
+def _reads_no_globals(kind: type) -> bool:
+    return (
+        is_vetted(kind) or kind is Problem or kind.__module__.startswith(("builtins", "numpyro."))
     )
 
 
@@ -139,101 +147,66 @@ class _Plan(NamedTuple):
     operands: dict[str, tuple[list[Any], bool]]  # constants, and whether the numbers follow them
     sites: dict[str, Site]
 
-
-@dataclass(unsafe_hash=True)
-class _Request:
-    """Equal to another if only the numbers differ."""
-
-    key: Any
-    given: Any = field(compare=False)
-    model: Any = field(compare=False)
-    data: Any = field(compare=False)
-    plain: bool = field(compare=False)
-
-    def release(self) -> None:
-        """Let go of the data, which the cache would otherwise keep alive."""
-        self.given = self.model = self.data = None
+    def suits_any_data(self) -> bool:
+        """False if the trace holds its data as constants."""
+        return all(takes_numbers for _, takes_numbers in self.operands.values())
 
 
-def _is_ours(skeleton: Any) -> bool:
-    """Whether all the code is this package's, which reads no globals and needs no retracing."""
-    if isinstance(skeleton, tuple):
-        return all(map(_is_ours, skeleton))
-    if hasattr(skeleton, "instance"):
-        return type(skeleton.instance).__module__.startswith("workbench.models.")
-    if isinstance(skeleton, jax.tree_util.PyTreeDef):
-        kind = (skeleton.node_data() or (tuple,))[0]
-        known = kind.__module__.startswith(("builtins", "numpyro.", "workbench."))
-        return known and all(map(_is_ours, skeleton.children()))
-    return skeleton is None or isinstance(skeleton, str | int | type | np.dtype)
+_plans: Memo[_Plan] = Memo()
 
 
-class _NotReusable(Exception):
-    """The trace holds this data as constants."""
-
-
-def _remembered_plan(request: _Request) -> _Plan:
-    try:
-        return _reusable_plan(request)
-    except _NotReusable as unique:
-        return unique.args[0]
-
-
-@functools.lru_cache(PROGRAMS_KEPT)
-def _reusable_plan(request: _Request) -> _Plan:
-    plan = _plan(request)
-    if not all(takes_numbers for _, takes_numbers in plan.operands.values()):
-        raise _NotReusable(plan)
-    return plan
-
-
-def _plan(request: _Request) -> _Plan:
+def _plan(told: Problem, sampled: Problem, helps: Contract) -> _Plan:
     parts: dict[str, Traced] = {}
     operands = {}
 
     def add(name: str, function: Callable[..., Any], *inputs: Any) -> Any:
-        parts[name], constants, numbers = trace(function, request.given, *inputs)
+        parts[name], constants, numbers = trace(function, sampled, *inputs)
         operands[name] = jax.device_put(constants), bool(numbers)
-        shapes = [jax.ShapeDtypeStruct(a.shape, a.dtype) for a in parts[name].jaxpr.out_avals]
-        return parts[name].outputs.unflatten(shapes)
+        return parts[name].result
 
-    def offers(name: str) -> bool:
-        return not request.plain and offered(request.given[0], name) is not None
+    def density(given: Problem, z: jax.Array) -> tuple[jax.Array, dict[str, jax.Array]]:
+        return stories.log_density(*given, unflatten(latents, z))
 
-    def propose(given: Any, key: Any, index: Any, z: Any) -> Any:
+    def stand_in(given: Problem, z: jax.Array) -> jax.Array:
+        return density(given._replace(story=given.story.stand_in), z)[0]
+
+    def propose(given: Problem, key: jax.Array, index: jax.Array, z: jax.Array) -> Any:
         current = unflatten(latents, z)
-        changed, log_ratio = given[0].propose(key, index, current, **given[1])
+        changed, log_ratio = given.story.propose(key, index, current, **given.data)
         return flatten(latents, current | changed), jnp.asarray(log_ratio, float)
 
-    def stand_in(given: Any, z: Any) -> Any:
-        return stories.log_density(given[0].stand_in, given[1], unflatten(latents, z))[0]
+    def complete(given: Problem, key: jax.Array, values: dict[str, jax.Array]) -> Any:
+        return given.story.complete(key, values, **given.data)
 
     centres, _ = add("location", lambda given: stories.prior_location(*given))
     latents = tuple((name, centre.shape) for name, centre in centres.items())
-    z = jax.ShapeDtypeStruct((sum(centre.size for centre in centres.values()),), float)
-    _, values = add(
-        "density",
-        lambda given, z: stories.log_density(given[0], given[1], unflatten(latents, z)),
-        z,
-    )
-    if offers("stand_in"):
+    z = jax.ShapeDtypeStruct((size_of(latents),), float)
+    _, values = add("density", density, z)
+    if any(map(_is_users_file, compat.custom_derivative_files(parts["density"].jaxpr))):
+        # A derivative rule shows only in the gradient, and the user may have edited theirs.
+        gradient = trace(jax.grad(density, 1, has_aux=True), sampled, z).program
+        both = (parts["density"].fingerprint, gradient.fingerprint)
+        parts["density"] = replace(parts["density"], fingerprint=both)
+    if helps.stand_in:
         add("stand_in", stand_in, z)
-    if offers("propose"):
+    if helps.propose:
         add("propose", propose, _key_shape(), jax.ShapeDtypeStruct((), int), z)
-    if offers("complete"):
-        values = values | add(
-            "complete", lambda given, *x: given[0].complete(*x, **given[1]), _key_shape(), values
-        )
+    if helps.complete:
+        values = values | add("complete", complete, _key_shape(), values)
 
-    sites = stories.describe(request.model, request.data)
+    sites = stories.describe(*told)
     kept = [name for name, site in sites.items() if site.kind != "observed" and name in values]
     outputs = tuple((name, values[name].shape) for name in kept)
     types = tuple(values[name].dtype for name in kept)
-    program = Program(latents, outputs, types, **parts, whitened=offers("whitened"))
+    program = Program(latents, outputs, types, **parts, whitened=bool(helps.whitened))
     return _Plan(_canonical(program), operands, sites)
 
 
-def _key_shape() -> Any:
+def _is_users_file(path: str) -> bool:
+    return "site-packages" not in path
+
+
+def _key_shape() -> jax.ShapeDtypeStruct:
     return jax.eval_shape(lambda: jax.random.key(0, impl="threefry2x32"))
 
 

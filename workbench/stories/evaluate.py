@@ -9,8 +9,9 @@ import numpy as np
 from numpyro.infer.util import log_density
 
 from workbench import compat
+from workbench.contract import Story
 from workbench.stories.batching import over_draws
-from workbench.stories.sites import Problem, Story, run
+from workbench.stories.sites import Problem, run
 from workbench.stories.terms import Message, Term, is_latent, is_observed, spanning
 
 

@@ -5,7 +5,7 @@ Unlike `jax.tree.flatten`, this opens any dataclass, so a user's model needs no 
 
 import copy
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -51,6 +51,21 @@ def join(skeleton: Any, numbers: Iterator[Any]) -> Any:
     tree, slots = skeleton
     leaves = {index: fill(*slot) for index, slot in zip(_leaf_order(tree), slots, strict=True)}
     return tree.unflatten([leaves[index] for index in range(len(leaves))])
+
+
+def classes_in(skeleton: Any) -> Iterator[type]:
+    """The type of every container, dataclass and constant that a skeleton holds."""
+    tree, slots = skeleton
+    nodes = [tree]
+    for node in nodes:
+        nodes += node.children()
+        yield (node.node_data() or (tuple,))[0]
+    for kind, *parts in slots:
+        if kind == "dataclass":
+            yield type(parts[0].instance)
+            yield from classes_in(parts[2])
+        elif kind == "static":
+            yield Callable if callable(parts[1]) else parts[0]  # type: ignore[misc]
 
 
 def _leaf_order(tree: Any, start: int = 0) -> list[int]:

@@ -11,11 +11,11 @@ from numpyro import handlers
 from numpyro.distributions import Normal, biject_to, constraints
 from numpyro.infer.util import potential_energy
 
+from workbench.contract import Story
 from workbench.stories.terms import Message, has_value, is_factor, is_imputed, is_latent, unwrap
 from workbench.stories.tracing import inspect_trace
 
-type Story = Callable[..., Any]
-type Layout = tuple[tuple[str, tuple[int, ...]], ...]
+type SiteShapes = tuple[tuple[str, tuple[int, ...]], ...]
 
 
 class Problem(NamedTuple):
@@ -32,11 +32,11 @@ class Site(NamedTuple):
     argument: str | None  # the data key whose value an observed site takes unchanged
 
 
-def size_of(layout: Layout) -> int:
+def size_of(layout: SiteShapes) -> int:
     return sum(math.prod(shape) for _, shape in layout)
 
 
-def unflatten(layout: Layout, flat: Any) -> dict[str, Any]:
+def unflatten(layout: SiteShapes, flat: Any) -> dict[str, Any]:
     """Cut the last axis of `flat` into named arrays."""
     values, start = {}, 0
     for name, shape in layout:
@@ -46,7 +46,7 @@ def unflatten(layout: Layout, flat: Any) -> dict[str, Any]:
     return values
 
 
-def flatten(layout: Layout, values: Mapping[str, Any]) -> jax.Array:
+def flatten(layout: SiteShapes, values: Mapping[str, Any]) -> jax.Array:
     return jnp.concatenate([jnp.ravel(values[name]).astype(float) for name, _ in layout])
 
 

@@ -11,8 +11,9 @@ import numpy as np
 from workbench import compat
 from workbench.api import arguments
 from workbench.api.prediction.predictor import Predictor
-from workbench.checks.lint import lint_forwards
-from workbench.stories.sites import Problem, Site, Story, any_value, run
+from workbench.checks.mistakes.lint import lint_forwards
+from workbench.contract import Story
+from workbench.stories.sites import Problem, Site, any_value, run
 from workbench.stories.terms import CENSORED, Message, has_value, unwrap
 from workbench.stories.tracing import inspect_trace
 

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from workbench.api import arguments
+from workbench.checks.mistakes.lint import lint_forwards
+from workbench.contract import Contract, Story
 from workbench.data.encoding import Encoding
 from workbench.data.table import Table
-from workbench.results import Array
+from workbench.results import Array, Values
 
 FAR = 0.25  # how far past the training range a row is flagged, as a share of that range
 
@@ -24,8 +26,14 @@ def is_arrays(new: Any, encoding: Encoding) -> bool:
     return isinstance(new, Mapping) and "X" in new and "X" not in names
 
 
-def checked_inputs(model: Any, new: Any, trained: Array, columns: list[str] | None) -> Array:
-    """Return the X of {"X": X_new}, with the training data's columns."""
+def checked_arguments(
+    model: Story, new: Any, trained: Values, columns: list[str] | None
+) -> tuple[Values, Values]:
+    """Return the new arguments that have a value for each row, and then the rest.
+
+    Those of the rest that are left out keep their training values. Observations are ignored.
+    """
+    contract, observations = Contract(model), arguments.observation_names(model)
     if columns and arguments.column_names(new):
         new = {"X": new}
     if not isinstance(new, Mapping):
@@ -33,17 +41,21 @@ def checked_inputs(model: Any, new: Any, trained: Array, columns: list[str] | No
             "This model was fitted to arrays, so pass new rows as {'X': X_new}; got "
             f"{type(new).__name__}. To predict from a file, fit to wb.table(...)."
         )
-    if "X" in new:
-        X = arguments.by_name(new["X"], columns)
-        new = {key: value for key, value in new.items() if key != "y"} | {"X": X}
+    kept = {name: value for name, value in trained.items() if name not in contract.by_row}
+    given = {name: value for name, value in (kept | dict(new)).items() if name not in observations}
+    if "X" in given and "X" in trained:
+        given["X"] = X = arguments.by_name(given["X"], columns)
         shape = np.shape(np.asarray(X, object) if isinstance(X, list) else X)
-        has_columns = trained.ndim == 2 and not getattr(model, "any_width", False)
-        if has_columns and len(shape) in (1, 2) and (*shape, 1)[1] != trained.shape[1]:
+        width = trained["X"].shape[1] if trained["X"].ndim == 2 and not contract.any_width else 0
+        if width and len(shape) in (1, 2) and (*shape, 1)[1] != width:
             raise ValueError(
-                f"The new X has shape {shape}, but the model was fitted to {trained.shape[1]} "
-                f"columns, so it needs shape (rows, {trained.shape[1]})."
+                f"The new X has shape {shape}, but the model was fitted to {width} columns, so it "
+                f"needs shape (rows, {width})."
             )
-    return np.asarray(arguments.prepare(model, new, optional=("y",)).data["X"])
+    data = arguments.prepare(model, given, observed=False).data
+    lint_forwards(model, data)
+    rows = {name: value for name, value in data.items() if name in contract.by_row}
+    return rows, {name: value for name, value in data.items() if name not in rows}
 
 
 def flag_extrapolation(result: Any, X: Array, trained: Array) -> Any:

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 
+from workbench.contract import Contract
 from workbench.results import Values
-from workbench.sampling.target import offered
 from workbench.stories.evaluate import as_key, draw_afresh
 from workbench.stories.sites import run
 from workbench.stories.terms import CENSORED, Message, is_latent, spanning, unwrap
@@ -52,7 +52,7 @@ class Predictor:
     trusts_formulas: bool = True  # for the moments
 
     def distribution(self, draw: Draw, rows: Values) -> Any:
-        if predictive := offered(self.model, "predictive"):
+        if predictive := Contract(self.model).predictive:
             return predictive(draw.values, rows["X"], **self.data)
         site = self._sites(draw, rows)[self.site]
         if site["type"] == "deterministic":
@@ -97,7 +97,7 @@ class Predictor:
             # Observations that were given stay, since the steps of a series follow from them.
             return new if site["value"] is None and new.shape == site["fn"].shape() else None
 
-        data = rows if offered(self.model, "predictive") else self.data | rows
+        data = rows if Contract(self.model).predictive else self.data | rows
         return run(self.model, data, value_of, key)
 
 

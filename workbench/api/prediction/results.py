@@ -9,9 +9,9 @@ import numpy as np
 from workbench.api.prediction.blocks import Blocks
 from workbench.api.prediction.numbers import Mixture
 from workbench.api.prediction.predictor import Draw, Predictor, class_count
+from workbench.contract import Contract
 from workbench.exact.mixture import mixed_prediction
 from workbench.results import Array, Classification, Prediction, Values
-from workbench.sampling.target import offered
 from workbench.stories.batching import over_draws
 from workbench.stories.evaluate import as_key, keys_from
 from workbench.stories.terms import unwrap
@@ -22,9 +22,9 @@ MIXED_DRAWS = 1000
 def predict(blocks: Blocks, classes: Array | None) -> Any:
     """`classes` holds a classifier's labels. Other categories are numbered from 0."""
     model = blocks.predictor.model
-    if offered(model, "clean_predictive"):
+    if Contract(model).clean_predictive:
         return _mix_gaussians(blocks)
-    if own := offered(model, "prediction"):
+    if own := Contract(model).prediction:
         return own(**blocks.average(Predictor.distribution))
     family, count = blocks.inspect(_family)
     if classes is None and count is None:

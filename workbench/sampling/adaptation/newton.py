@@ -93,4 +93,5 @@ def _line_search(
             longer | shorter,
         )
 
-    return lax.while_loop(lambda c: c[3], attempt, (1.0, 0.0, energy, distance >= CONVERGED))[1]
+    start: tuple[Any, ...] = (1.0, 0.0, energy, distance >= CONVERGED)
+    return lax.while_loop(lambda c: c[3], attempt, start)[1]

@@ -7,13 +7,14 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from workbench.results import Array
 from workbench.sampling.nuts.state import Geometry, RunOptions
 from workbench.sampling.target import Operands, Program
 
 SMALL_MATRIX = 32  # rows
 
 
-def log_student(u: jax.Array) -> jax.Array:
+def log_student(u: jax.Array | Array) -> jax.Array:
     """A Student-t stand-in. It needs more degrees of freedom to stay close in more dimensions."""
     size = u.shape[-1]
     freedom = max(8, 2 * size)

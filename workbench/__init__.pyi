@@ -1,0 +1,16 @@
+from . import models as models
+from . import plots as plots
+from .api.calibrate import calibrate as calibrate
+from .api.compare import compare as compare
+from .api.fit import Fit as Fit
+from .api.fit import load as load
+from .api.fitting import fit as fit
+from .api.fitting import simulate as simulate
+from .api.verify import verify as verify
+from .data.table import table as table
+from .exact.posterior import Posterior as Posterior
+from .results import Classification as Classification
+from .results import NoReference as NoReference
+from .results import Prediction as Prediction
+from .results import Verdict as Verdict
+from .sampling.cache import enable_compilation_cache as enable_compilation_cache

@@ -1,0 +1,1 @@
+"""Fits and other results as files, written whole and over nothing but their own kind."""

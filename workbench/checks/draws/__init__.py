@@ -1,0 +1,1 @@
+"""Judge draws: their diagnostics, and their agreement with a reference."""

@@ -1,0 +1,1 @@
+"""The lint: mistakes in a story or its data that JAX and NumPyro let through."""

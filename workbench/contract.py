@@ -1,0 +1,109 @@
+"""What a model may offer beside its story. This is the only place that reads it.
+
+A model is any callable NumPyro story. `Contract(model).exact` is its `exact` method, or the
+default below if it has none. docs/adding-a-model.md explains each member.
+
+There is one rule for subclasses. One that overrides `__call__` tells a new story, so it loses
+every inherited member that restates the old one. It keeps those that describe the data, and
+`exact`, against which the new story is then checked.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from workbench.exact.posterior import Posterior
+from workbench.results import Prepared, Symmetry
+
+type Story = Callable[..., object]  # takes the data as keywords, and calls numpyro.sample
+type Method[T] = Callable[..., T] | None  # it takes the data as keywords, after any other arguments
+
+_VETTED: set[type] = set()
+
+
+class Member[T]:
+    """A member of the contract, and its value for a model that does not offer it."""
+
+    def __init__(self, default: T, *, restates_story: bool = True) -> None:
+        self.default, self.restates_story = default, restates_story
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, contract: "Contract | None", owner: type) -> T:
+        assert contract is not None
+        for kind in type(contract.model).__mro__ if self.restates_story else ():
+            if self.name in vars(kind):
+                break
+            if "__call__" in vars(kind) and hasattr(type(contract.model), self.name):
+                return self.default
+        return getattr(contract.model, self.name, self.default)
+
+
+@dataclass(frozen=True)
+class Contract:
+    model: Any
+
+    # The data
+    prepare = Member[Method[Prepared]](None, restates_story=False)
+    by_row = Member[Sequence[str]](("X", "y"), restates_story=False)
+    any_width = Member(False, restates_story=False)
+    intercept = Member[object](True, restates_story=False)  # if False, no level is a baseline
+    dims = Member[Mapping[str, tuple[str, ...]]]({}, restates_story=False)
+    identified = Member[Sequence[str] | None](None, restates_story=False)
+    exact = Member[Method[Posterior]](None, restates_story=False)
+
+    # For the reader
+    mathematics = Member[Sequence[str]](())
+    notes = Member[Method[Sequence[str]]](None)
+    symmetry = Member[Symmetry | None](None)
+
+    # Predictions, for one draw, where running the story at new rows is not enough
+    predictive = Member[Method[Any]](None)
+    clean_predictive = Member[Method[tuple[Any, Any, Any]]](None)
+    new_outputs = Member[Method[Any]](None)
+    prediction = Member[Method[Any]](None)
+    pointwise = Member[Method[Any]](None)
+    replicate = Member[Method[Any]](None)
+
+    # Help for the sampler. Where there is a shortcut, the rest belong to the story that it returns.
+    shortcut = Member[Method[tuple[Story, dict[str, Any]] | None]](None)
+    stand_in = Member[Method[None]](None)
+    propose = Member[Method[tuple[dict[str, Any], Any]]](None)
+    proposals = Member[Method[int]](None)
+    swaps = Member[Method[int]](None)
+    starts = Member[Method[list[dict[str, Any]]]](None)
+    whitened = Member(False)
+    complete = Member[Method[dict[str, Any]]](None)
+    log_completion = Member[Method[Any]](None)
+
+    @classmethod
+    def members(cls) -> list[str]:
+        return [name for name, value in vars(cls).items() if isinstance(value, Member)]
+
+    @property
+    def name(self) -> str:
+        return str(getattr(self.model, "__name__", type(self.model).__name__))
+
+    @property
+    def helps_sampler(self) -> bool:
+        helps = (self.shortcut, self.stand_in, self.propose, self.starts, self.complete)
+        return any(helps) or self.whitened
+
+    @property
+    def can_predict(self) -> bool:
+        """False for a subclass that changed a story which cannot simply be run at new rows."""
+        return self.predictive is not None or not hasattr(self.model, "predictive")
+
+
+def vetted[T](kind: type[T]) -> type[T]:
+    """Declare that a class reads no globals, and that its data is checked before it is used.
+
+    Its story then need not be traced and linted again on every fit. Subclasses are not vetted.
+    """
+    _VETTED.add(kind)
+    return kind
+
+
+def is_vetted(kind: type) -> bool:
+    return kind in _VETTED
