@@ -35,8 +35,11 @@ def rough_clusters(rng: np.random.Generator, points: Array, count: int, tries: i
     return nearest(np.take_along_axis(centres, order[..., None], axis=1))
 
 
-def spread_within(X: Array, count: int) -> Array:
-    """Each column's sd within `count` clusters of that column alone. It may be 0."""
+def narrowest_spread(X: Array, count: int) -> Array:
+    """The least positive sd among `count` clusters of each column alone, or infinity.
+
+    Two rows can be close by chance, so they do not count as a cluster.
+    """
     rng = np.random.default_rng(0)
     ranks = np.linspace(0, len(X) - 1, min(len(X), 500)).round().astype(int)
     found = []
@@ -44,5 +47,8 @@ def spread_within(X: Array, count: int) -> Array:
         column = column - column[0]
         members = rough_clusters(rng, column[:, None], count, tries=4)
         centres = members @ column / np.maximum(members.sum(axis=-1), 1)
-        found.append(np.min(np.sum(members * (column - centres[..., None]) ** 2, axis=(1, 2))))
-    return np.sqrt(np.array(found) / len(ranks))
+        squares = np.sum(members * (column - centres[..., None]) ** 2, axis=-1)
+        clusters = (column[own > 0] for own in members[squares.sum(axis=1).argmin()])
+        sds = [own.std(ddof=1) for own in clusters if len(own) > 2 and np.ptp(own)]
+        found.append(min(sds, default=np.inf))
+    return np.array(found)

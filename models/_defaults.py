@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
@@ -73,12 +74,27 @@ def default_intercept(intercept: Intercept, inputs: Scale, output: Scale) -> Int
     return Centred(inputs.centre, prior)
 
 
-def default_prior_sd(inputs: Scale, output: Scale) -> Array:
-    return np.asarray(WEAK * output.spread / inputs.spread)
+def output_scale(y: Array, intercept: Intercept) -> Scale:
+    """What the weights have to explain: y about its mean, or about a fixed intercept."""
+    if isinstance(intercept, float):
+        return Scale.of(y - intercept, centred=False)
+    return Scale.of(y, centred=is_free(intercept))
 
 
-def default_noise_sd(output: Scale) -> dist.Distribution:
-    return dist.HalfNormal(output.spread, validate_args=False)
+def default_noise_sd(output: Scale, width: float = WEAK) -> dist.Distribution:
+    return dist.HalfNormal(width * output.spread, validate_args=False)
+
+
+def weight_prior(sd: Any, correlation: Array | None, size: int) -> dist.Distribution:
+    """Inside a story: the Gaussian prior on one vector of weights."""
+    if correlation is None:
+        return dist.Normal(jnp.zeros(size), sd).to_event(1)
+    return dist.MultivariateNormal(jnp.zeros(size), scale_tril=prior_factor(sd, correlation))
+
+
+def prior_factor(sd: Any, correlation: Array) -> Any:
+    """The Cholesky factor of a prior's covariance, from its sds and its correlation's factor."""
+    return (correlation.T * sd).T
 
 
 def linear_output(intercept: Intercept, X: Any, w: Any) -> Any:

@@ -23,6 +23,7 @@ from workbench.exact.posterior import Posterior
 from workbench.models import _mixing as mixing
 from workbench.models._family_shortcut import shortcut_for
 from workbench.models._inputs import inputs
+from workbench.models._mixture_priors import is_enumerable
 from workbench.models._settings import setting
 from workbench.results import Array, NoReference, Prepared, Symmetry, Values
 
@@ -55,6 +56,13 @@ def prepare(model: Any, X: Any) -> Prepared:
     for name, value in model.settings.items():
         mixing.check_fits(name, value, shape, "(components, columns of X)")
     return Prepared(model.with_defaults(X), {"X": X})
+
+
+def notes(model: Any, X: Array) -> list[str]:
+    count = mixing.count_of(model.weights)
+    if count == 1 or not is_enumerable(count, len(X)) or not learnt_sites(model):
+        return []
+    return [f"With {len(X)} rows for {count} components, the prior decides much of the answer."]
 
 
 def require(X: Array, valid: Array, wanted: str) -> None:

@@ -30,7 +30,8 @@ def record_outputs(a: Any) -> None:
 
 def class_positions(y: Any, rows: int, count: int | None) -> tuple[Array, Array]:
     """Return the classes and each row's position among them, as the last layer alone would."""
-    _, data, classes = LogisticRegression(classes=count).prepare(np.ones(rows), y)
+    last_layer = LogisticRegression(prior_sd=1.0, intercept=False, classes=count)
+    _, data, classes = last_layer.prepare(np.ones(rows), y)
     assert classes is not None
     return classes, data["y"]
 

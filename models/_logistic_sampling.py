@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
+import numpyro.distributions as dist
 
 from workbench.results import Array
 
@@ -38,6 +39,26 @@ class SampledLogistic:
         else:
             total = sum_log_sigmoid(margins)
         numpyro.factor("labels", total + self.padding * np.log(2))
+
+
+@dataclass(frozen=True)
+class Whitened:
+    """A story whose correlated weights are sampled as w = L u, where u is a unit Gaussian."""
+
+    story: Any
+
+    def __call__(self, **data: Any) -> None:
+        def non_centred(name: str, prior: Any, _: Any) -> tuple[None, Any]:
+            factor = prior.scale_tril if prior.event_dim == 1 else prior.scale_tril_row
+            u = numpyro.sample("u", dist.Normal().expand(prior.shape()).to_event())
+            return None, factor @ u
+
+        with numpyro.handlers.reparam(config={"w": non_centred}):
+            self.story(**data)
+
+    def starts(self, rng: np.random.Generator, **_: Any) -> list[dict[str, Any]]:
+        """A draw from so wide a prior would put every row where the likelihood is flat."""
+        return [{"u": 0.0, "centred_intercept": 0.0}]
 
 
 @jax.custom_jvp

@@ -16,7 +16,6 @@ from workbench.results import Array, Symmetry
 type Weights = int | Array | dist.Dirichlet
 
 MOST_COMPONENTS = 50
-CONCENTRATION = 4.0  # of the default Dirichlet: enough to keep a component from emptying
 
 
 def check_weights(model: Any) -> None:
@@ -43,14 +42,14 @@ def check_weights(model: Any) -> None:
     object.__setattr__(model, "weights", value)
 
 
-def check_learnable_weights(model: Any) -> None:
-    """The same, where a count stands for weights that are learnt."""
+def check_learnable_weights(model: Any, concentration: float = 1.0) -> None:
+    """The same, where a count stands for weights that are learnt under a Dirichlet prior."""
     check_weights(model)
     count = count_of(model.weights)
     if count == 1:
         object.__setattr__(model, "weights", np.ones(1))
     elif isinstance(model.weights, int):
-        prior = dist.Dirichlet(np.full(count, CONCENTRATION), validate_args=False)
+        prior = dist.Dirichlet(np.full(count, concentration), validate_args=False)
         object.__setattr__(model, "weights", prior)
 
 

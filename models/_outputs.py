@@ -9,6 +9,7 @@ import numpyro
 import numpyro.distributions as dist
 from jax.scipy.linalg import solve_triangular
 from numpyro.distributions import constraints
+from scipy import linalg
 
 from workbench.exact.rows import reduce_rows
 from workbench.models._defaults import Scale
@@ -97,9 +98,8 @@ class ReducedOutputs:
 
     def data(self, X: Array, y: Array) -> dict[str, Any]:
         level, (count, outputs) = self.model.intercept, y.shape
-        scales = np.append(
-            [level.scale] if level else [], self.model.prior_scale * np.ones(len(X.T))
-        )
+        factor = self.model.row_factor(X.shape[1])
+        factor = linalg.block_diag(level.scale, factor) if level else factor
 
         def rows(block: slice) -> Array:
             if not level:
@@ -108,19 +108,19 @@ class ReducedOutputs:
                 [np.ones(len(y[block])), X[block] - level.at, y[block] - level.mean]
             )
 
-        size = len(scales)
+        size = len(factor)
         R = reduce_rows(rows, count, size + outputs)
-        penalised = np.vstack([R, np.eye(size, size + outputs) / scales[:, None]])
-        triangle = np.linalg.qr(penalised, mode="r")
+        penalty = linalg.solve_triangular(factor, np.eye(size, size + outputs), lower=True)
+        triangle = np.linalg.qr(np.vstack([R, penalty]), mode="r")
         stretch, left = np.linalg.inv(triangle[:size, :size]), triangle[size:, size:]
-        data = {"R": R, "count": float(count), "scales": scales, "stretch": stretch}
+        data = {"R": R, "count": float(count), "penalty": penalty[:, :size], "stretch": stretch}
         if isinstance(prior := self.model.noise_cov, CovariancePrior):
             guess = (prior.scale + left.T @ left) / (prior.freedom + count)
             data["guess"] = np.linalg.cholesky(guess)
         return data | {"shift": stretch @ triangle[:size, size:]}
 
     def __call__(
-        self, R: Any, count: Any, scales: Any, stretch: Any, shift: Any, guess: Any = None
+        self, R: Any, count: Any, penalty: Any, stretch: Any, shift: Any, guess: Any = None
     ) -> None:
         size, outputs = shift.shape
         factor = noise_factor(self.model, outputs) if guess is None else self._factor(guess, count)
@@ -128,11 +128,11 @@ class ReducedOutputs:
         weights, log_root = shift + stretch @ u @ factor.T, jnp.log(jnp.diag(factor)).sum()
         numpyro.factor("stretch", size * log_root + outputs * jnp.log(abs(jnp.diag(stretch))).sum())
 
-        # Each row of weights / scales, like each residual, is N(0, Σ).
-        errors = jnp.vstack([weights / scales[:, None], R[:, size:] - R[:, :size] @ weights])
+        # Each row of penalty @ weights, like each residual, is N(0, Σ).
+        errors = jnp.vstack([penalty @ weights, R[:, size:] - R[:, :size] @ weights])
         squares = jnp.sum(solve_triangular(factor, errors.T, lower=True) ** 2)
         normaliser = (size + count) * (log_root + outputs * np.log(2 * np.pi) / 2)
-        numpyro.factor("y", -squares / 2 - normaliser - outputs * jnp.log(scales).sum())
+        numpyro.factor("y", -squares / 2 - normaliser + outputs * jnp.log(jnp.diag(penalty)).sum())
 
         level = self.model.intercept
         w = numpyro.deterministic("w", weights[1:] if level else weights)

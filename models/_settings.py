@@ -76,6 +76,21 @@ def check_covariance(model: Any, name: str) -> None:
     object.__setattr__(model, name, matrix)
 
 
+def check_correlation(model: Any, name: str = "prior_correlation") -> None:
+    """Check the Cholesky factor of a frozen model's correlation, and store it in float64."""
+    if getattr(model, name) is None:
+        return
+    factor = numbers(name, getattr(model, name)).copy()
+    square = factor.ndim == 2 and factor.shape[0] == factor.shape[1]
+    triangular = square and not np.triu(factor, 1).any() and np.all(np.diag(factor) > 0)
+    if not (triangular and np.allclose(np.linalg.norm(factor, axis=1), 1)):
+        raise ValueError(
+            f"{name} must be the lower Cholesky factor of a correlation matrix, "
+            "as np.linalg.cholesky gives it."
+        )
+    object.__setattr__(model, name, factor)
+
+
 def support_bounds(prior: Distribution) -> tuple[Array, Array]:
     support = getattr(prior.support, "base_constraint", prior.support)
     lower, upper = getattr(support, "lower_bound", -np.inf), getattr(support, "upper_bound", np.inf)

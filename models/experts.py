@@ -17,8 +17,10 @@ from workbench.models._clusters import rough_clusters
 from workbench.models._defaults import WEAK, Centred, Intercept, Scale
 from workbench.models._inputs import inputs, targets
 from workbench.models._reduced import reduce_data, refuse_exact_fit
-from workbench.models._settings import Setting, check_setting, for_exact, setting
+from workbench.models._settings import Setting, check_correlation, check_setting, for_exact, setting
 from workbench.models._text import describe_setting
+from workbench.models._whitening import PrincipalAxes, g_prior
+from workbench.models.linear import linear_notes, with_defaults
 from workbench.results import Array, NoReference, Prepared, Symmetry, Values
 
 __all__ = ["MixtureOfExperts"]
@@ -38,6 +40,8 @@ class MixtureOfExperts:
 
     `weights` sets the gate. A list of shares fixes π; a Dirichlet prior learns it. A count gives
     that many experts, with π(x) = softmax(gate_bias + gate_w x) and gate_w ~ N(0, gate_sd²).
+    Left out, `prior_sd` and `gate_sd` are g-priors, whose correlations have the Cholesky factors
+    `prior_correlation` and `gate_correlation`.
     """
 
     weights: Any = 2
@@ -45,12 +49,14 @@ class MixtureOfExperts:
     noise_sd: Setting = None
     intercept: Intercept = True
     gate_sd: Setting = None
+    prior_correlation: Array | None = None
+    gate_correlation: Array | None = None
 
     dims: ClassVar = dict.fromkeys(BY_EXPERT, ("expert",)) | dict.fromkeys(
         ["w", "gate_w"], ("expert", "feature")
     )
     mathematics: ClassVar = (
-        r"w_j \sim \mathcal{N}(0, a I)",
+        r"w_j \sim \mathcal{N}(0, C)",
         r"y_i \mid w \sim \sum_j \pi_j(x_i) \, \mathcal{N}(b_j + w_j^\top x_i, \sigma^2)",
     )
     __repr__ = describe_setting
@@ -64,17 +70,24 @@ class MixtureOfExperts:
         for name in ("prior_sd", "gate_sd"):
             learnt = isinstance(getattr(self, name), dist.Distribution)
             check_setting(self, name, lower=0, ndim=0 if learnt else 1)
+        check_correlation(self)
+        check_correlation(self, "gate_correlation")
         check_setting(self, "noise_sd", lower=0)
         defaults.check_intercept(self)
 
     def __call__(self, X: Any, y: Any = None) -> None:
-        zeros = jnp.zeros((self.count, X.shape[1]))
-        w = numpyro.sample("w", dist.Normal(zeros, setting("prior_sd", self.prior_sd)).to_event(2))
+        def one_each(sd: Any, correlation: Array | None) -> dist.Distribution:
+            prior = defaults.weight_prior(sd, correlation, X.shape[1])
+            return prior.expand([self.count]).to_event(1)
+
+        prior_sd = setting("prior_sd", self.prior_sd)
+        w = numpyro.sample("w", one_each(prior_sd, self.prior_correlation))
         outputs = defaults.linear_output(_one_each(self.intercept, self.count), X, w.T)
         if self.gated:
-            prior = dist.Normal(zeros, setting("gate_sd", self.gate_sd))
-            gate_w = numpyro.sample("gate_w", prior.to_event(2))
-            gate_bias = numpyro.sample("gate_bias", dist.Normal(zeros[:, 0], WEAK).to_event(1))
+            gate_sd = setting("gate_sd", self.gate_sd)
+            gate_w = numpyro.sample("gate_w", one_each(gate_sd, self.gate_correlation))
+            bias = dist.Normal(jnp.zeros(self.count), WEAK)
+            gate_bias = numpyro.sample("gate_bias", bias.to_event(1))
             gate = dist.Categorical(logits=gate_bias + self._centred(X) @ gate_w.T)
         else:
             gate = dist.Categorical(setting("weights", self.weights))
@@ -123,18 +136,19 @@ class MixtureOfExperts:
             return Prepared(self, {"X": X})
         y = targets(y, len(X))
         centred = defaults.is_free(self.intercept)
-        columns, output = Scale.of(X, centred=centred), Scale.of(y, centred=centred)
-        scaled = {
-            "prior_sd": defaults.default_prior_sd(columns, output),
-            "noise_sd": defaults.default_noise_sd(output),
-            "gate_sd": 2 * WEAK / columns.spread if self.gated else None,
-        }
-        resolved = replace(
-            self,
-            intercept=defaults.default_intercept(self.intercept, columns, output),
-            **{name: value for name, value in scaled.items() if getattr(self, name) is None},
-        )
-        return Prepared(resolved, {"X": X, "y": y})
+        axes = PrincipalAxes.of(X, centred=centred)
+        output = defaults.output_scale(y, self.intercept)
+        model = with_defaults(self, axes.columns, output)
+        if self.prior_sd is None:
+            sd, correlation = g_prior(axes, WEAK * output.spread)
+            model = replace(model, prior_sd=sd, prior_correlation=correlation)
+        if self.gated and self.gate_sd is None:
+            sd, correlation = g_prior(axes, 2 * WEAK)
+            model = replace(model, gate_sd=sd, gate_correlation=correlation)
+        return Prepared(model, {"X": X, "y": y})
+
+    def notes(self, X: Array, y: Array) -> list[str]:
+        return [] if self.prior_correlation is None else linear_notes(self, X)
 
     def shortcut(self, X: Array, y: Array) -> None:
         """There is none, but this is where a fit with no noise to learn is refused."""
@@ -196,6 +210,7 @@ class MixtureOfExperts:
             lambda rows: inputs(rows, data["X"].shape[1]),
             gate=model.weights,
             prior_sd=model.prior_sd,
+            correlation=model.prior_correlation,
             noise_sd=for_exact(model.noise_sd),
             intercept=defaults.intercept_for_exact(model.intercept),
         )

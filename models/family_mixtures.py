@@ -16,6 +16,7 @@ import numpyro.distributions as dist
 from workbench.exact import conjugate, families
 from workbench.models import _family_mixture as mixture
 from workbench.models import _mixing as mixing
+from workbench.models._mixture_priors import default_rate, is_enumerable, pile_notes
 from workbench.models._settings import Setting
 from workbench.models._text import describe_setting
 from workbench.results import Array
@@ -67,14 +68,20 @@ class ExponentialMixture:
         return _gamma(self.rate)
 
     def with_defaults(self, X: Array) -> Self:
-        """The default prior is worth one short wait, so that it cannot hide a fast component."""
+        """Allow any rate. Where a conjugate prior gives an exact answer, take one short wait's."""
         mixture.require(X, X >= 0, "waiting times, which are not negative")
         if self.rate is not None:
             return self
+        if not is_enumerable(mixing.count_of(self.weights), len(X)):
+            return replace(self, rate=default_rate(X))
         short = [np.quantile(column[column > 0], 0.1) if column.any() else 1.0 for column in X.T]
         return replace(
             self, rate=dist.Gamma(np.ones(len(short)), np.array(short), validate_args=False)
         )
+
+    def notes(self, X: Array) -> list[str]:
+        zeros = pile_notes(X, only=0.0) if isinstance(self.rate, dist.LogUniform) else []
+        return mixture.notes(self, X) + zeros
 
     @classmethod
     def example(cls) -> tuple[Self, dict[str, Array]]:
@@ -95,7 +102,7 @@ class PoissonMixture:
     __call__, prepare, exact = mixture.tell, mixture.prepare, mixture.exact
     shortcut, predictive, prediction = mixture.shortcut, mixture.predictive, mixture.prediction
     symmetry, settings = property(mixture.symmetry), property(lambda self: {"rate": self.rate})
-    component, parameters = dist.Poisson, mixture.sample_parameters
+    component, parameters, notes = dist.Poisson, mixture.sample_parameters, mixture.notes
     __repr__ = describe_setting
 
     def __post_init__(self) -> None:
@@ -135,7 +142,7 @@ class BernoulliMixture:
     shortcut, predictive, prediction = mixture.shortcut, mixture.predictive, mixture.prediction
     symmetry = property(mixture.symmetry)
     settings = property(lambda self: {"probability": self.probability})
-    parameters = mixture.sample_parameters
+    parameters, notes = mixture.sample_parameters, mixture.notes
     __repr__ = describe_setting
 
     def __post_init__(self) -> None:

@@ -11,8 +11,9 @@ import numpyro.distributions as dist
 from workbench.exact import conjugate, families
 from workbench.models import _family_mixture as mixture
 from workbench.models import _mixing as mixing
-from workbench.models._clusters import spread_within
+from workbench.models._clusters import narrowest_spread
 from workbench.models._defaults import WEAK, Scale
+from workbench.models._mixture_priors import default_sd, is_enumerable, pile_notes
 from workbench.models._settings import Setting, check_setting
 from workbench.models._text import describe_setting
 from workbench.results import Array, NoReference
@@ -46,8 +47,8 @@ class NormalInverseGamma:
 class GaussianMixture:
     """Clusters: x_d ~ N(mean_kd, sd_kd²). `weights` is as for the other mixtures.
 
-    `mean` and `sd` are each fixed or have a prior of their own; or `prior` covers both, which is
-    the default. The answer is exact under `prior`, and under a Normal `mean` with a fixed `sd`.
+    `mean` and `sd` are each fixed or have a prior of their own; or `prior` covers both.
+    The answer is exact under `prior`, and under a Normal `mean` with a fixed `sd`.
     """
 
     weights: Any = 2
@@ -113,21 +114,28 @@ class GaussianMixture:
         return conjugate.Normal(centre, width**-2.0)
 
     def with_defaults(self, X: Array) -> Self:
-        """Expect components as wide as rough clusters are, anywhere that the data reaches."""
+        """Allow components of any width, anywhere that the data reaches."""
         for name, value in vars(self.prior).items() if self.prior else ():
             mixing.check_fits(name, value, X.shape[1:], "the columns of X")
         if self.prior or (self.mean is not None and self.sd is not None):
             return self
         centre, spread = Scale.of(X)
-        mean = dist.Normal(centre, WEAK * spread, validate_args=False)
-        if self.sd is not None:
-            return replace(self, mean=mean)
-        within = spread_within(X, mixing.count_of(self.weights))
-        within = np.where(within > 1e-6 * spread, within, 0.1 * spread)
-        if self.mean is not None:
-            return replace(self, sd=dist.InverseGamma(SHAPE, SHAPE * within, validate_args=False))
-        strength, scale = (within / spread) ** 2 / 2, (SHAPE - 1) * within**2
-        return replace(self, prior=NormalInverseGamma(centre, strength, SHAPE, scale))
+        count, ranges = mixing.count_of(self.weights), np.maximum(np.ptp(X, axis=0), spread)
+        if self.mean is None and self.sd is None and is_enumerable(count, len(X)):
+            within = narrowest_spread(X, count) if count > 1 else spread
+            within = np.where(np.isfinite(within), within, 0.1 * spread)
+            strength, scale = (within / spread) ** 2 / 2, SHAPE * within**2
+            return replace(self, prior=NormalInverseGamma(centre, strength, SHAPE, scale))
+        mean = dist.Normal(centre, np.maximum(ranges, WEAK * spread), validate_args=False)
+        return replace(
+            self,
+            mean=mean if self.mean is None else self.mean,
+            sd=default_sd(X, ranges) if self.sd is None else self.sd,
+        )
+
+    def notes(self, X: Array) -> list[str]:
+        ties = pile_notes(X) if isinstance(self.sd, dist.LogUniform) else []
+        return mixture.notes(self, X) + ties
 
     @classmethod
     def example(cls) -> tuple[Self, dict[str, Array]]:

@@ -12,10 +12,18 @@ import numpyro.distributions as dist
 from workbench.exact.linear import linear_posterior
 from workbench.exact.posterior import Posterior
 from workbench.models import _defaults as defaults
-from workbench.models._defaults import Intercept, Scale
+from workbench.models._defaults import WEAK, Intercept, Scale
 from workbench.models._inputs import inputs, targets
 from workbench.models._reduced import ReducedRegression, reduce_data, refuse_exact_fit
-from workbench.models._settings import Setting, check_covariance, check_setting, for_exact, setting
+from workbench.models._settings import (
+    Setting,
+    check_correlation,
+    check_covariance,
+    check_setting,
+    for_exact,
+    setting,
+)
+from workbench.models._whitening import PrincipalAxes, design_notes, g_prior
 from workbench.models._text import describe_setting
 from workbench.results import Array, Prepared
 
@@ -33,13 +41,15 @@ class LinearRegression:
     Posterior:  w | y ~ N(m, S),  S⁻¹ = C⁻¹ + X'X / noise_sd²,  m = S X'y / noise_sd²
 
     m is ridge regression with penalty noise_sd² / prior_sd². A fixed `prior_sd` may have one value
-    for each column.
+    for each column. Left out, C is a g-prior, (2.5 sd(y))² times the inverse of the columns'
+    covariance, held as `prior_sd` and `prior_correlation`, the Cholesky factor of its correlation.
     """
 
     prior_sd: Setting = None
     noise_sd: Setting = None
     intercept: Intercept = True
     prior_cov: Array | None = None
+    prior_correlation: Array | None = None
 
     dims: ClassVar = {"w": ("feature",)}
     mathematics: ClassVar = (
@@ -50,6 +60,7 @@ class LinearRegression:
 
     def __post_init__(self) -> None:
         check_linear_settings(self)
+        check_correlation(self)
 
     def __call__(self, X: Any, y: Any = None) -> None:
         tell_linear(self, X, y)
@@ -60,12 +71,19 @@ class LinearRegression:
         if y is None:
             return Prepared(self, {"X": X})
         y = targets(y, len(X))
-        if self.prior_sd is None or self.noise_sd is None or self.intercept is True:
-            centred = defaults.is_free(self.intercept)
-            columns, output = Scale.of(X, centred=centred), Scale.of(y, centred=centred)
-            prior_sd = defaults.default_prior_sd(columns, output)
-            return Prepared(with_defaults(self, prior_sd, columns, output), {"X": X, "y": y})
-        return Prepared(self, {"X": X, "y": y})
+        model, centred = self, defaults.is_free(self.intercept)
+        output = defaults.output_scale(y, self.intercept)
+        if self.prior_sd is None and self.prior_cov is None:
+            axes = PrincipalAxes.of(X, centred=centred)
+            sd, correlation = g_prior(axes, WEAK * output.spread)
+            model = replace(self, prior_sd=sd, prior_correlation=correlation)
+            model = with_defaults(model, axes.columns, output)
+        elif self.noise_sd is None or self.intercept is True:
+            model = with_defaults(self, Scale.of(X, centred=centred), output)
+        return Prepared(model, {"X": X, "y": y})
+
+    def notes(self, X: Array, y: Array) -> list[str]:
+        return [] if self.prior_correlation is None else linear_notes(self, X)
 
     def shortcut(self, X: Array, y: Array) -> tuple[Any, dict[str, Any]]:
         return reduced_linear(self, X, y, np.asarray)
@@ -89,7 +107,8 @@ def tell_linear(model: Any, features: Any, y: Any) -> None:
     """The story, from the features on."""
     rows, size = features.shape
     if model.prior_cov is None:
-        prior = dist.Normal(jnp.zeros(size), setting("prior_sd", model.prior_sd)).to_event(1)
+        prior_sd = setting("prior_sd", model.prior_sd)
+        prior = defaults.weight_prior(prior_sd, _correlation(model), size)
     else:
         prior = dist.MultivariateNormal(jnp.zeros(size), model.prior_cov)
     w = numpyro.sample("w", prior)
@@ -115,6 +134,7 @@ def check_weights(model: Any, size: int) -> None:
     sized = {
         "prior_sd": model.prior_sd,
         "prior_cov": model.prior_cov,
+        "prior_correlation": _correlation(model),
         "intercept": getattr(model.intercept, "at", None),
     }
     for name, value in sized.items():
@@ -122,11 +142,15 @@ def check_weights(model: Any, size: int) -> None:
             raise ValueError(f"{name} is for {len(value)} columns, but there are {size} in X.")
 
 
-def with_defaults[M: Any](model: M, prior_sd: Any, features: Scale, output: Scale) -> M:
-    needs_prior = model.prior_sd is None and model.prior_cov is None
+def linear_notes(model: Any, X: Array) -> list[str]:
+    learnt = isinstance(model.noise_sd, dist.Distribution)
+    return design_notes(X, centred=defaults.is_free(model.intercept), learnt_noises=learnt)
+
+
+def with_defaults[M: Any](model: M, features: Scale, output: Scale) -> M:
+    """Fill in the noise and the intercept."""
     return replace(
         model,
-        prior_sd=prior_sd if needs_prior else model.prior_sd,
         noise_sd=defaults.default_noise_sd(output) if model.noise_sd is None else model.noise_sd,
         intercept=defaults.default_intercept(model.intercept, features, output),
     )
@@ -136,9 +160,14 @@ def _scale_and_factor(model: Any, size: int) -> tuple[Setting, Array]:
     """Write the prior's covariance as scale² L L', where L may be given by its diagonal."""
     if model.prior_cov is not None:
         return 1.0, np.linalg.cholesky(model.prior_cov)
-    if isinstance(model.prior_sd, np.ndarray):
-        return 1.0, model.prior_sd
-    return model.prior_sd, np.ones(size)
+    each = isinstance(model.prior_sd, np.ndarray)
+    scale, sds = (1.0, model.prior_sd) if each else (model.prior_sd, np.ones(size))
+    correlation = _correlation(model)
+    return scale, sds if correlation is None else defaults.prior_factor(sds, correlation)
+
+
+def _correlation(model: Any) -> Array | None:
+    return getattr(model, "prior_correlation", None)
 
 
 def reduced_linear(

@@ -12,18 +12,21 @@ import numpyro.distributions as dist
 from workbench.exact.logistic import logistic_posterior
 from workbench.exact.posterior import Posterior
 from workbench.models import _defaults as defaults
-from workbench.models._defaults import LOGIT, Centred, Intercept, Scale
+from workbench.models._defaults import Centred, Intercept
 from workbench.models._inputs import inputs, labels
-from workbench.models._logistic_sampling import SampledLogistic, signed_columns
+from workbench.models._logistic_prior import LogisticPrior, unit_information_prior
+from workbench.models._logistic_sampling import SampledLogistic, Whitened, signed_columns
 from workbench.models._separation import is_separable
-from workbench.models._settings import Setting, check_setting, for_exact, setting
+from workbench.models._settings import Setting, check_correlation, check_setting, for_exact, setting
 from workbench.models._text import describe_setting
+from workbench.models._whitening import PrincipalAxes, design_notes
 from workbench.models.linear import MOST_WEIGHTS
 from workbench.results import Array, Prepared
 
 __all__ = ["LogisticRegression"]
 
 MOST_CLASSES = 100
+USUAL_EPSILON = 0.05  # stands for a learnt one, when a default prior is scaled
 
 
 @dataclass(frozen=True)
@@ -35,18 +38,22 @@ class LogisticRegression:
                   with probability ε, becomes any other with equal chance.
 
     The mode maximises the log likelihood minus λ‖w‖², with λ = 1 / (2 prior_sd²). A fixed
-    `prior_sd` may have one value for each column. `classes` is their number, counted if left out.
+    `prior_sd` may have one value for each column. Left out, the prior follows the Fisher
+    information, and `prior_correlation` holds the Cholesky factor of its correlation. `classes` is
+    their number, counted if left out.
     """
 
     prior_sd: Setting = None
     epsilon: Setting = 0.0
     intercept: Intercept = True
     classes: int | None = None
+    prior_correlation: Array | None = None
     __repr__ = describe_setting
 
     def __post_init__(self) -> None:
         learnt = isinstance(self.prior_sd, dist.Distribution)
         check_setting(self, "prior_sd", lower=0, ndim=0 if learnt else 1)
+        check_correlation(self)
         if self.epsilon is None:
             object.__setattr__(self, "epsilon", 0.0)
         check_setting(self, "epsilon", 0, 0.5, closed=True)
@@ -65,9 +72,18 @@ class LogisticRegression:
 
     def tell_prior(self, X: Any) -> tuple[Any, Any, Any]:
         """Inside a story: the weights, the logits at X, and ε."""
-        zeros = jnp.zeros((X.shape[-1], *self._outputs))
-        sd = jnp.reshape(setting("prior_sd", self.prior_sd), (-1, *[1] * len(self._outputs)))
-        w = numpyro.sample("w", dist.Normal(zeros, sd).to_event(zeros.ndim))
+        sd, size = setting("prior_sd", self.prior_sd), X.shape[-1]
+        if not self._outputs:
+            prior = defaults.weight_prior(sd, self.prior_correlation, size)
+        elif self.prior_correlation is None:
+            zeros = jnp.zeros((size, *self._outputs))
+            prior = dist.Normal(zeros, jnp.reshape(sd, (-1, 1))).to_event(2)
+        else:
+            factor = defaults.prior_factor(sd, self.prior_correlation)
+            prior = dist.MatrixNormal(
+                jnp.zeros((size, *self._outputs)), factor, jnp.eye(*self._outputs)
+            )
+        w = numpyro.sample("w", prior)
         logits = defaults.linear_output(self._intercepts(), X, w)
         return w, logits, setting("epsilon", self.epsilon)
 
@@ -93,7 +109,7 @@ class LogisticRegression:
         return {"w": ("feature", *each), "intercept": each, "centred_intercept": each}
 
     mathematics: ClassVar = (
-        r"w \sim \mathcal{N}(0, \sigma_w^2 I)",
+        r"w \sim \mathcal{N}(0, C)",
         r"p_i = \mathrm{softmax}(b + w^\top x_i), \ \mathrm{a\ sigmoid\ if}\ K = 2",
         r"P(y_i = k \mid w) = (1 - \epsilon) \, p_{ik} + \epsilon \, (1 - p_{ik}) / (K - 1)",
     )
@@ -107,14 +123,28 @@ class LogisticRegression:
         model = replace(self, classes=len(classes))
         model._check_weights(X.shape[1])
         if self.prior_sd is None or self.intercept is True:
-            columns = Scale.of(X, centred=defaults.is_free(self.intercept))
-            weak = defaults.default_prior_sd(columns, LOGIT)
-            model = replace(
-                model,
-                prior_sd=weak if self.prior_sd is None else self.prior_sd,
-                intercept=defaults.default_intercept(self.intercept, columns, LOGIT),
-            )
+            prior = model._default_prior(X, y)
+            if self.prior_sd is None:
+                model = replace(model, prior_sd=prior.sd, prior_correlation=prior.correlation)
+            if self.intercept is True:
+                level = dist.Normal(np.zeros(()), prior.level_sd, validate_args=False)
+                model = replace(model, intercept=Centred(prior.at, level))
         return Prepared(model, {"X": X, "y": y}, classes)
+
+    def _default_prior(self, X: Array, y: Array) -> LogisticPrior:
+        fixed = isinstance(self.intercept, float) and not self._outputs
+        return unit_information_prior(
+            X,
+            y,
+            self.classes or 2,
+            centred=defaults.is_free(self.intercept),
+            offset=self.intercept if fixed else 0.0,
+            epsilon=self.epsilon if isinstance(self.epsilon, float) else USUAL_EPSILON,
+        )
+
+    @property
+    def _flips(self) -> bool:
+        return isinstance(self.epsilon, dist.Distribution) or bool(self.epsilon)
 
     def _labels(self, y: Any, rows: int) -> tuple[Array, Array]:
         """Where some of a stated number of classes do not occur, the labels must be positions."""
@@ -138,7 +168,8 @@ class LogisticRegression:
             raise ValueError(
                 f"The model would have {size:,} weights; the limit is {MOST_WEIGHTS:,}."
             )
-        for name, value in (("prior_sd", self.prior_sd), ("intercept", self._centre)):
+        sized = {"prior_sd": self.prior_sd, "prior_correlation": self.prior_correlation}
+        for name, value in (sized | {"intercept": self._centre}).items():
             if isinstance(value, np.ndarray) and len(value) != columns:
                 raise ValueError(f"{name} is for {len(value)} columns, but X has {columns}.")
 
@@ -147,21 +178,32 @@ class LogisticRegression:
         return self.intercept.at if isinstance(self.intercept, Centred) else None
 
     def notes(self, X: Array, y: Array) -> list[str]:
-        if not is_separable(X, y, self.classes or 2, intercept=defaults.is_free(self.intercept)):
-            return []
-        return [
-            "The classes are separable, wholly or in part, so the likelihood has no maximum. Only "
-            "the prior bounds the weights: their size reflects prior_sd more than the data."
-        ]
+        centred, default = defaults.is_free(self.intercept), self.prior_correlation is not None
+        notes, design = design_notes(X, centred=centred) if default else [], X
+        if default:  # so that a boundary along a thin axis is not lost in rounding
+            axes = PrincipalAxes.of(X, centred=centred)
+            kept = axes.spanned | axes.saturated
+            design = (X - axes.columns.centre) @ (axes.unit_weights() * kept)
+        if is_separable(design, y, self.classes or 2, intercept=centred):
+            notes.append(
+                "The classes are separable, wholly or in part, so the likelihood has no maximum. "
+                "Only the prior bounds the weights, so the prior decides their size."
+            )
+        elif default and self._flips and self._default_prior(X, y).unbounded:
+            notes.append(
+                "A sharp boundary with flipped labels explains the data about as well as any "
+                "other, so the prior decides the size of the weights."
+            )
+        return notes
 
     def shortcut(self, X: Array, y: Array) -> tuple[Any, dict[str, Array]] | None:
         if self._outputs:
-            return None
+            return None if self.prior_correlation is None else (Whitened(self), {"X": X, "y": y})
         origin = np.zeros(X.shape[1]) if self._centre is None else self._centre
         columns = signed_columns(X, y, origin)
-        flips = isinstance(self.epsilon, dist.Distribution) or bool(self.epsilon)
-        sampled = SampledLogistic(self, origin, flips, float(columns.shape[1] - len(X)))
-        return sampled, {"columns": columns}
+        sampled = SampledLogistic(self, origin, self._flips, float(columns.shape[1] - len(X)))
+        whitened = sampled if self.prior_correlation is None else Whitened(sampled)
+        return whitened, {"columns": columns}
 
     def exact(self, X: Any, y: Any) -> Posterior:
         model, data, classes = self.prepare(X, y)
@@ -179,6 +221,7 @@ class LogisticRegression:
             lambda rows: inputs(rows, data["X"].shape[1]),
             {name: for_exact(value) for name, value in settings.items()},
             model._centre,
+            model.prior_correlation,
         )
 
     @classmethod

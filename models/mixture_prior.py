@@ -15,17 +15,20 @@ from workbench.exact.mixture_prior import mixture_prior_posterior
 from workbench.exact.posterior import Posterior
 from workbench.models import _defaults as defaults
 from workbench.models import _mixing as mixing
-from workbench.models._defaults import Centred, Intercept, Scale
+from workbench.models._defaults import Centred, Intercept
 from workbench.models._inputs import inputs, targets
 from workbench.models._pairs import partner_table, redraw_pairs
 from workbench.models._reduced import observe, reduce_data, refuse_exact_fit, sample_level
 from workbench.models._settings import Setting, check_setting, for_exact, setting
 from workbench.models._text import describe_setting
+from workbench.models._whitening import PrincipalAxes
+from workbench.models.linear import linear_notes, with_defaults
 from workbench.results import Array, NoReference, Prepared, Symmetry, Values
 
 __all__ = ["MixturePriorRegression"]
 
 MOST_WEIGHTS = 400
+CONCENTRATION = 4.0  # of the default Dirichlet: enough to keep a component from emptying
 MOST_CORNERS = 64  # up to this many assignments, each is a start for mode finding
 
 
@@ -63,7 +66,7 @@ class MixturePriorRegression:
         if self.weights is None:
             sizes = (*mixing.shape_of(self.means), *mixing.shape_of(self.sds))
             object.__setattr__(self, "weights", max(sizes, default=2))
-        mixing.check_learnable_weights(self)
+        mixing.check_learnable_weights(self, CONCENTRATION)
         for name in ("means", "sds"):
             mixing.check_fits(name, getattr(self, name), (self.count,), "the components")
         if isinstance(self.units, dist.Distribution):
@@ -129,31 +132,38 @@ class MixturePriorRegression:
         if y is None:
             return Prepared(self, {"X": X})
         y = targets(y, len(X))
-        centred = defaults.is_free(self.intercept)
-        columns, output = Scale.of(X, centred=centred), Scale.of(y, centred=centred)
-        typical = output.spread / columns.spread / np.sqrt(size)
+        if (
+            not any(v is None for v in (self.means, self.sds, self.noise_sd))
+            and self.intercept is not True
+        ):
+            return Prepared(self, {"X": X, "y": y})
+        axes = PrincipalAxes.of(X, y, centred=defaults.is_free(self.intercept))
+        output = defaults.output_scale(y, self.intercept)
+        # Correlated columns can need large weights that nearly cancel.
+        length = max(output.spread, np.linalg.norm(axes.clear_slopes))
+        typical = length / axes.columns.spread / np.sqrt(size)
         units = typical if self.units is self.means is self.sds is None else self.units
         reach = np.sqrt(np.mean((typical / (1.0 if units is None else units)) ** 2))
         means = dist.Normal(0.0, 1.5 * reach, validate_args=False)
         # A likelihood grows without limit as a component closes on one weight; this prior stops it.
         sds = dist.LogNormal(np.log(0.4 * reach), 0.5, validate_args=False)
         resolved = replace(
-            self,
+            with_defaults(self, axes.columns, output),
             means=means if self.means is None else self.means,
             sds=sds if self.sds is None else self.sds,
-            noise_sd=defaults.default_noise_sd(output) if self.noise_sd is None else self.noise_sd,
-            intercept=defaults.default_intercept(self.intercept, columns, output),
             units=units,
         )
         return Prepared(resolved, {"X": X, "y": y})
 
-    def notes(self, **_: Any) -> list[str]:
+    def notes(self, X: Array | None = None, **_: Any) -> list[str]:
+        notes = [] if X is None or self.units is None else linear_notes(self, X)
         prior = self.sds.base_dist if isinstance(self.sds, dist.ExpandedDistribution) else self.sds
         if not isinstance(prior, dist.HalfNormal | dist.HalfCauchy | dist.Exponential):
-            return []
+            return notes
         return [
+            *notes,
             "The prior on sds is highest at 0. If some weights are nearly equal, their component "
-            "shrinks onto them and NUTS diverges; a LogNormal prior avoids that."
+            "shrinks onto them and NUTS diverges; a LogNormal prior avoids that.",
         ]
 
     def shortcut(self, X: Array, y: Array) -> tuple[Any, dict[str, Any]]:

@@ -10,7 +10,7 @@ import numpyro.distributions as dist
 
 from workbench.exact.outputs import OutputsProblem
 from workbench.exact.posterior import Posterior
-from workbench.models._defaults import WEAK, Scale
+from workbench.models._defaults import WEAK, Scale, prior_factor
 from workbench.models._inputs import inputs, numbers
 from workbench.models._outputs import (
     CovariancePrior,
@@ -21,12 +21,14 @@ from workbench.models._outputs import (
 )
 from workbench.models._settings import (
     Setting,
+    check_correlation,
     check_covariance,
     check_setting,
     for_exact,
     needs_data,
 )
 from workbench.models._text import describe_setting
+from workbench.models._whitening import PrincipalAxes, design_notes, g_prior
 from workbench.models.linear import MOST_WEIGHTS
 from workbench.results import Array, Prepared, Values
 
@@ -44,7 +46,8 @@ class MultiOutputRegression:
     Posterior:  w | Σ, y has mean S X'y and covariance S ⊗ Σ,  S⁻¹ = X'X + diag(prior_scale⁻²)
 
     `noise_cov` is a matrix, or `dist.InverseWishart` to learn it, which is the default. The prior
-    on the weights is in units of the noise, which makes it conjugate.
+    on the weights is in units of the noise, which makes it conjugate. Left out, it is a g-prior:
+    the rows of w are then correlated, by the Cholesky factor `prior_correlation`.
     """
 
     prior_scale: float | Array | None = None
@@ -52,6 +55,7 @@ class MultiOutputRegression:
     noise_cov: Array | dist.Distribution | CovariancePrior | None = None
     intercept: bool | Level = True
     outputs: int | None = None  # k; needed only to simulate with noise_sd
+    prior_correlation: Array | None = None
 
     dims: ClassVar = {
         "w": ("feature", "output"),
@@ -76,6 +80,7 @@ class MultiOutputRegression:
         if self.outputs is not None and (type(self.outputs) is not int or self.outputs < 1):
             raise ValueError(f"outputs must be a positive whole number, got {self.outputs!r}.")
         check_setting(self, "prior_scale", lower=0, ndim=1)
+        check_correlation(self)
         check_setting(self, "noise_sd", lower=0)
         if isinstance(self.noise_cov, dist.Distribution):
             object.__setattr__(self, "noise_cov", CovariancePrior.of(self.noise_cov))
@@ -86,10 +91,8 @@ class MultiOutputRegression:
         if self.prior_scale is None or self.intercept is True:
             raise needs_data("prior_scale" if self.prior_scale is None else "intercept")
         factor = noise_factor(self, self._width(y))
-        scales = jnp.broadcast_to(self.prior_scale, X.shape[1])[:, None, None]
-        w = numpyro.sample(
-            "w", dist.MultivariateNormal(0.0, scale_tril=scales * factor).to_event(1)
-        )
+        zeros = jnp.zeros((X.shape[1], len(factor)))
+        w = numpyro.sample("w", dist.MatrixNormal(zeros, self.row_factor(X.shape[1]), factor))
         level = None
         if isinstance(self.intercept, Level):
             level = numpyro.sample("centred_intercept", self.intercept.prior(factor))
@@ -100,7 +103,8 @@ class MultiOutputRegression:
 
     def prepare(self, X: Any, y: Any = None) -> Prepared:
         X = inputs(X)
-        for name, own in (("prior_scale", self.prior_scale), ("intercept", self._at())):
+        sized = {"prior_scale": self.prior_scale, "prior_correlation": self.prior_correlation}
+        for name, own in (sized | {"intercept": self._at()}).items():
             if isinstance(own, np.ndarray) and len(own) != X.shape[1]:
                 raise ValueError(f"{name} is for {len(own)} columns, but X has {X.shape[1]}.")
         if y is None:
@@ -108,6 +112,19 @@ class MultiOutputRegression:
         y = _targets(y, *X.shape)
         model = replace(self, outputs=self._width(y))
         return Prepared(model._with_defaults(X, y), {"X": X, "y": y})
+
+    def row_factor(self, columns: int) -> Any:
+        """The Cholesky factor of the prior covariance among the rows of w."""
+        given = self.prior_correlation
+        return prior_factor(self.prior_scale, np.eye(columns) if given is None else given)
+
+    def notes(self, X: Array, y: Array) -> list[str]:
+        if self.prior_correlation is None:
+            return []
+        learnt = isinstance(self.noise_cov, CovariancePrior) or not isinstance(
+            self.noise_sd, float | None
+        )
+        return design_notes(X, centred=bool(self.intercept), learnt_noises=learnt * y.shape[1])
 
     def shortcut(self, X: Array, y: Array) -> tuple[Any, dict[str, Any]]:
         reduced = ReducedOutputs(self)
@@ -125,7 +142,7 @@ class MultiOutputRegression:
         problem = OutputsProblem(
             data["X"],
             data["y"],
-            np.broadcast_to(model.prior_scale, columns),
+            model.row_factor(columns),
             (level.at, level.mean, level.scale) if level else None,
             lambda rows: inputs(rows, columns),
         )
@@ -163,7 +180,8 @@ class MultiOutputRegression:
 
     def _with_defaults(self, X: Array, y: Array) -> Self:
         centred = self.intercept is not False
-        columns, output = Scale.of(X, centred=centred), Scale.of(y, centred=centred)
+        axes, output = PrincipalAxes.of(X, centred=centred), Scale.of(y, centred=centred)
+        columns = axes.columns
         noise_cov = self.noise_cov
         if isinstance(noise_cov, CovariancePrior):
             typical = noise_cov.scale / noise_cov.freedom
@@ -174,14 +192,20 @@ class MultiOutputRegression:
         else:
             typical = residual_covariance(X, y, columns, output, shared=self.noise_sd is not None)
             if self.noise_sd is None:
-                noise_cov = CovariancePrior(len(typical) + 2.0, typical)  # with `typical` as mean
+                # A conjugate prior counts no rows as spent on the weights, so it restores their
+                # share of the scatter, and `typical` is the posterior's mean.
+                spent = len(y) - axes.spare_rows if axes.spare_rows >= len(typical) + 2 else 0
+                noise_cov = CovariancePrior(len(typical) + 2.0, (1 + spent) * typical)
         # The prior is in units of the noise, so it must be wide enough for the strongest signal.
         signal = np.linalg.solve(np.linalg.cholesky(typical), (y - output.centre).T)
         scale = WEAK * max(1.0, float(np.linalg.norm(signal, 2) / np.sqrt(len(y))))
         level = Level(columns.centre, output.centre, scale)
+        given = self.prior_scale, self.prior_correlation
+        prior_scale, correlation = g_prior(axes, scale) if self.prior_scale is None else given
         return replace(
             self,
-            prior_scale=scale / columns.spread if self.prior_scale is None else self.prior_scale,
+            prior_scale=prior_scale,
+            prior_correlation=correlation,
             noise_cov=noise_cov,
             intercept=level if self.intercept is True else self.intercept,
         )

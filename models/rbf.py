@@ -104,7 +104,9 @@ class RBFRegression:
         if self.intercept is True:
             centre = sum(model.features(X[b]).sum(axis=0) for b in blocks(len(X), size)) / len(X)
         prior_sd = float(defaults.WEAK * output.spread)
-        model = linear.with_defaults(model, prior_sd, Scale(centre, np.ones(size)), output)
+        if model.prior_sd is None and model.prior_cov is None:
+            model = replace(model, prior_sd=prior_sd)
+        model = linear.with_defaults(model, Scale(centre, np.ones(size)), output)
         return Prepared(model, {"X": X, "y": y})
 
     def shortcut(self, X: Array, y: Array) -> tuple[Any, dict[str, Any]]:

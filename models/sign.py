@@ -10,11 +10,11 @@ import numpyro.distributions as dist
 
 from workbench.exact.posterior import Posterior
 from workbench.exact.sign import sign_posterior
-from workbench.models._defaults import Scale
 from workbench.models._inputs import inputs, labels
 from workbench.models._settings import Setting, check_setting, for_exact, needs_data, setting
 from workbench.models._sign_sampling import sampled_form
 from workbench.models._text import describe_setting
+from workbench.models._whitening import PrincipalAxes, design_notes
 from workbench.results import Array, Prepared
 
 __all__ = ["SignClassifier"]
@@ -24,10 +24,25 @@ MOST_COLUMNS = 200
 
 @dataclass(frozen=True)
 class Standardised:
-    """An intercept, as the weight of a constant beside the columns (x - at) / spread."""
+    """An intercept, as the weight of a constant beside the columns (x - at) / spread.
+
+    Those columns are then multiplied by `whitening`, if there is one, to make them uncorrelated.
+    """
 
     at: Array
     spread: Array
+    whitening: Array | None = None
+
+    @classmethod
+    def of(cls, X: Array) -> Self:
+        axes = PrincipalAxes.of(X)
+        return cls(*axes.columns, axes.whitening())
+
+    @property
+    def to_weights(self) -> Any:
+        """The matrix that takes weights on these columns to weights in the user's units."""
+        whitening = np.eye(len(self.at)) if self.whitening is None else self.whitening
+        return whitening / self.spread[:, None]
 
     @property
     def constant(self) -> float:
@@ -44,7 +59,7 @@ class SignClassifier:
     Prediction:  t* = sgn I and Δt* = (1 - |I|) / 2, with I the posterior mean of (1 - 2ε) sgn(w'x)
 
     t = +1 is the larger label. Left out, ε is learnt under Uniform(0, 1/2). With an intercept, the
-    uniform prior is on `direction`, the weights of the standardised columns and a constant, and
+    uniform prior is on `direction`, the weights of the whitened columns and a constant, and
     the boundary in the user's units is w'x + intercept = 0.
     """
 
@@ -89,7 +104,7 @@ class SignClassifier:
     def report(self, direction: Any) -> None:
         """Inside a story: record the direction, and the boundary in the user's units."""
         if isinstance(self.intercept, Standardised):
-            slopes = direction[:-1] / self.intercept.spread
+            slopes = self.intercept.to_weights @ direction[:-1]
             level = direction[-1] * self.intercept.constant - slopes @ self.intercept.at
             length = jnp.sqrt(jnp.sum(slopes**2))
             numpyro.deterministic("w", slopes / length)
@@ -101,7 +116,7 @@ class SignClassifier:
             raise needs_data("intercept")
         if self.intercept is False:
             return X
-        standardised = (X - self.intercept.at) / self.intercept.spread
+        standardised = (X - self.intercept.at) @ self.intercept.to_weights
         return xp.column_stack([standardised, xp.full(len(X), self.intercept.constant)])
 
     def prepare(self, X: Any, y: Any = None) -> Prepared:
@@ -117,8 +132,11 @@ class SignClassifier:
                 "LogisticRegression takes more."
             )
         resolve = self.intercept is True
-        model = replace(self, intercept=Standardised(*Scale.of(X))) if resolve else self
+        model = replace(self, intercept=Standardised.of(X)) if resolve else self
         return Prepared(model, {"X": X, "y": y}, classes)
+
+    def notes(self, X: Array, y: Array) -> list[str]:
+        return design_notes(X, centred=True) if self.intercept else []
 
     def shortcut(self, X: Array, y: Array) -> tuple[Any, dict[str, Array]]:
         return sampled_form(self, self._design(X), y)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from workbench.exact.assignments import Lines, all_assignments, sum_over_assignments
 from workbench.exact.linear import GaussianIntercept, Solved, solve
@@ -22,10 +23,11 @@ def experts_posterior(
     *,
     gate: Array,
     prior_sd: float | Array,
+    correlation: Array | None,
     noise_sd: float | Prior,
     intercept: float | GaussianIntercept,
 ) -> Posterior:
-    """`gate` holds each expert's share of the rows."""
+    """`gate` holds each expert's share of the rows, and `correlation` is a Cholesky factor."""
     count = len(gate)
     lines = Lines(X.shape[1], intercept, (count,))
     assignments = all_assignments(len(y), count, lines.size**2)
@@ -37,14 +39,17 @@ def experts_posterior(
             reduced[:, -1:],
             assignments[:, : len(reduced)],
         )
-    sds = np.tile(np.append(np.broadcast_to(prior_sd, lines.width), lines.level_sd), count)
+    factor = np.diag(np.append(np.broadcast_to(prior_sd, lines.width), lines.level_sd))
+    if correlation is not None:
+        factor[:, : lines.width] = factor[:, : lines.width] @ correlation
+    prior_root = np.kron(np.eye(count), solve_triangular(factor, np.eye(len(factor)), lower=True))
 
     def given(which: Array, noise: Array) -> Solved:
         # Each row's inputs go in its own expert's columns.
         spread = np.eye(count)[assignments[which]][..., None] * design[:, None, :]
         targets = np.broadcast_to(target, (len(which), *target.shape))
         data = np.concatenate([spread.reshape(len(which), len(design), -1), targets], axis=-1)
-        root = np.broadcast_to(np.diag(1 / sds), (len(which), lines.size, lines.size))
+        root = np.broadcast_to(prior_root, (len(which), lines.size, lines.size))
         return solve(data, len(y), root, np.zeros(root.shape[:2]), noise)
 
     return sum_over_assignments(

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from workbench.exact.mixture import blocks
 from workbench.exact.posterior import Posterior, stack, unstack
@@ -22,10 +22,12 @@ def logistic_posterior(
     clean_rows: Callable[[Array], Array],
     settings: Mapping[str, float | Array | Prior],
     at: Array | None,
+    correlation: Array | None = None,
 ) -> Posterior:
     """`settings` holds prior_sd, epsilon and intercept, each fixed or learnt.
 
     Given `at`, the intercept's prior is on `centred_intercept`, the logit at those inputs.
+    `correlation` is the Cholesky factor of the weights' prior correlation.
     """
     count, columns = len(classes), X.shape[1]
     outputs = () if count == 2 else (count,)
@@ -35,8 +37,11 @@ def logistic_posterior(
     sds = named["prior_sd"]
     sds = np.broadcast_to(sds.typical if isinstance(sds, Prior) else sds, columns)
     infinity = np.asarray(np.inf)
+    # The site w is integrated as u, with w = factor u, so that no thin ridge has to be found.
+    factor = np.diag(sds) @ (np.eye(columns) if correlation is None else correlation)
+    log_volume = math.prod(outputs) * float(np.log(np.diag(factor)).sum())
     # The weights' Gaussian may depend on a learnt sd, so it joins the likelihood below.
-    spread = np.multiply.outer(sds, np.ones(outputs))
+    spread = np.ones((columns, *outputs))
     flat = Prior(lambda w: np.zeros(len(w)), spread.shape, -infinity, infinity, 0 * spread, spread)
     priors = {"w": flat} | {name: v for name, v in named.items() if isinstance(v, Prior)}
     unknowns = sum(math.prod(prior.shape) for prior in priors.values())
@@ -49,8 +54,8 @@ def logistic_posterior(
 
     def log_chances(values: Values, rows: Array, labels: Array) -> Array:
         """Of each row's label, as (points, rows)."""
-        w = values["w"].reshape(len(values["w"]), columns, -1)
-        logits = w.mT @ (rows - origin).T + by_point(values, level)[..., None]
+        u = values["w"].reshape(len(values["w"]), columns, -1)
+        logits = u.mT @ ((rows - origin) @ factor).T + by_point(values, level)[..., None]
         if count == 2:
             clean = special.log_expit(logits[:, 0] * (2 * labels - 1))
         else:
@@ -62,10 +67,10 @@ def logistic_posterior(
         return np.asarray(np.log((1 - epsilon) * kept + epsilon * (1 - kept) / (count - 1)))
 
     def log_likelihood(values: Values) -> Array:
-        w, sd = values["w"], by_point(values, "prior_sd")[..., None]
-        scores = w.reshape(len(w), columns, -1) / sd
+        u, sd = values["w"], (by_point(values, "prior_sd") / sds)[..., None]
+        scores = u.reshape(len(u), columns, -1) / sd
         total = -np.sum(scores**2 / 2 + np.log(sd * np.sqrt(2 * np.pi)), axis=(1, 2))
-        for block in blocks(len(w), len(X) * count):
+        for block in blocks(len(u), len(X) * count):
             total[block] += log_chances({n: v[block] for n, v in values.items()}, X, y).sum(axis=1)
         return np.asarray(total)
 
@@ -83,6 +88,7 @@ def logistic_posterior(
 
     # Every site is a linear function of the coordinates that were integrated.
     shapes, axes = dict(joint.shapes), unstack(joint.shapes, np.eye(joint.nodes.shape[1]))
+    axes["w"] = np.einsum("ij,aj...->ai...", factor, axes["w"])
     if at is not None:
         shapes["intercept"] = outputs
         axes["intercept"] = axes[level] - np.tensordot(axes["w"], at, (1, 0))
@@ -92,9 +98,15 @@ def logistic_posterior(
 
     def cdf(thresholds: Array) -> Array:
         assert joint.grid is not None
-        derived = zip(to_sites.T[len(mean) :], thresholds.T[len(mean) :], strict=True)
-        below = [joint.grid.cdf(along, levels) for along, levels in derived]
-        return np.column_stack([joint.cdf(thresholds[:, : len(mean)]), *below])
+        below = np.empty(thresholds.shape)
+        below[:, : len(mean)] = joint.cdf(thresholds[:, : len(mean)])
+        for site in (*range(spread.size), *range(len(mean), len(to_sites.T))):
+            below[:, site] = joint.grid.cdf(to_sites[:, site], thresholds[:, site])
+        return below
+
+    def log_density(values: Values) -> float:
+        u = linalg.solve_triangular(factor, values["w"], lower=True)
+        return joint.log_density(values | {"w": u}) - log_volume
 
     return Posterior(
         f"quadrature over {' and '.join(joint.shapes)}",
@@ -105,6 +117,6 @@ def logistic_posterior(
         joint.log_evidence,
         joint.error,
         cdf,
-        joint.log_density,
+        log_density,
         predict,
     )

@@ -1,6 +1,6 @@
 """Conjugate regression with several outputs (WS-3, WS-4).
 
-With rows w_j ~ N(0, s_j² Σ) and y_i ~ N(W'x_i, Σ), a QR of [X, Y; diag(1 / s), 0] gives
+With W of prior covariance L L' ⊗ Σ and y_i ~ N(W'x_i, Σ), a QR of [X, Y; L⁻¹, 0] gives
 [U, U M; 0, E]. Then W | Σ has mean M and covariance (U'U)⁻¹ ⊗ Σ, and an inverse Wishart prior
 (ν, Ψ) on Σ becomes (ν + n, Ψ + E'E).
 """
@@ -25,34 +25,35 @@ class OutputsProblem:
 
     X: Array
     y: Array
-    scales: Array
+    prior_factor: Array  # L
     level: tuple[Array, Array, float] | None
     read_rows: Callable[[Any], Array]
 
     def __post_init__(self) -> None:
-        (self.count, self.outputs), columns = self.y.shape, len(self.scales)
+        (self.count, self.outputs), columns = self.y.shape, len(self.prior_factor)
         self.shapes: dict[str, tuple[int, ...]] = {"w": (columns, self.outputs)}
         self.report = np.eye(columns)  # from the rows of W to the sites
         self.origin = np.zeros(self.outputs)
-        scales = self.scales
+        factor = self.prior_factor
         if self.level:
             at, self.origin, scale = self.level
             self.shapes |= dict.fromkeys(["centred_intercept", "intercept"], (self.outputs,))
             self.report = np.vstack([np.eye(columns + 1), np.append(-at, 1)])
-            scales = np.append(scales, scale)
-        size, width = len(scales), len(scales) + self.outputs
+            factor = linalg.block_diag(factor, scale)
+        size, width = len(factor), len(factor) + self.outputs
         reduced = reduce_rows(
             lambda block: np.hstack([self._design(self.X[block]), self.y[block] - self.origin]),
             self.count,
             width,
         )
-        full = np.linalg.qr(np.vstack([reduced, np.eye(size, width) / scales[:, None]]), mode="r")
+        prior_rows = linalg.solve_triangular(factor, np.eye(size, width), lower=True)
+        full = np.linalg.qr(np.vstack([reduced, prior_rows]), mode="r")
         self.triangle, self.scatter = full[:size, :size], full[size:, size:].T @ full[size:, size:]
         self.root = linalg.solve_triangular(self.triangle, np.eye(size))
         self.mean = self.root @ full[:size, size:]
         self.mean[columns:] += self.origin
         self.log_volume = float(np.log(np.abs(np.diag(self.triangle))).sum())
-        self.log_constant = -self.outputs * (self.log_volume + np.log(scales).sum())
+        self.log_constant = -self.outputs * (self.log_volume + np.log(np.diag(factor)).sum())
 
     def with_scaled_covariance(self, shape: Array, noise_sd: float | Prior) -> Posterior:
         """Σ = noise_sd² shape."""
