@@ -43,12 +43,8 @@ def widened(value: Any) -> Any:
             return dist.LogUniform(value.low / WIDER, value.high * WIDER)
         case dist.Gamma():
             return dist.Gamma(value.concentration, value.rate / WIDER)
-        case dist.Dirichlet():  # its variance is bounded: this puts ten times less weight on it
-            return (
-                dist.Dirichlet(value.concentration / WIDER)
-                if isinstance(value, dist.Dirichlet)
-                else value
-            )
+        case dist.Dirichlet():  # a uniform prior has no wider form, so Jeffreys's stands in
+            return dist.Dirichlet(value.concentration / 2)
         case dist.Beta():
             return dist.Beta(value.concentration1 / 2, value.concentration0 / 2)
         case models.NormalInverseGamma():

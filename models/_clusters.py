@@ -1,8 +1,12 @@
 """Quick, rough clusters, from which mixtures take their starts and the scale of their priors."""
 
 import numpy as np
+from scipy import special
 
 from workbench.results import Array
+
+CHANCE = 0.002  # of a false dense run, at each length tried
+NARROW = 0.05  # of a column's range
 
 
 def rough_clusters(rng: np.random.Generator, points: Array, count: int, tries: int) -> Array:
@@ -52,3 +56,37 @@ def narrowest_spread(X: Array, count: int) -> Array:
         sds = [own.std(ddof=1) for own in clusters if len(own) > 2 and np.ptp(own)]
         found.append(min(sds, default=np.inf))
     return np.array(found)
+
+
+def densest_run(column: Array) -> tuple[float, float]:
+    """The ends of the shortest run of values that lie closer than chance would put them.
+
+    Each run is compared with as many values on its more crowded side. Where the density is smooth,
+    its share of their joint span is about Beta. Failing any such run, the column's ends.
+    """
+    values, count = np.sort(column), len(column)
+    low, high = values[0], values[-1]
+    padded = np.pad(values, count, constant_values=(-np.inf, np.inf))
+    for gaps in np.unique(np.geomspace(2, max(count // 2, 2), 16).astype(int)):
+        first = count + np.arange(0, count - gaps, 1 + gaps // 16)
+        before, start, end, after = (padded[first + gaps * step] for step in (-1, 0, 1, 2))
+        sides = 2 * np.minimum(start - before, after - end)
+        shares = (end - start) / np.maximum(end - start + sides, 1e-300)
+        dense = np.isfinite(sides) & (special.betainc(gaps, 2 * gaps, shares) < CHANCE / count)
+        spans = np.where(dense, end - start, np.inf)
+        if spans.min(initial=np.inf) < high - low:
+            low, high = start[spans.argmin()], end[spans.argmin()]
+    return float(low), float(high)
+
+
+def around_densest_run(rng: np.random.Generator, points: Array, count: int) -> Array:
+    """Memberships as (try, cluster, row), in which one cluster is a dense run of some column.
+
+    Rough clusters cannot see a narrow cluster within a wide one. With no such run there is no try.
+    """
+    lows, highs = np.array([densest_run(column) for column in points.T]).T
+    shares = (highs - lows + 1e-300) / (np.ptp(points, axis=0) + 1e-300)
+    best = shares.argmin()
+    inside = (points[:, best] >= lows[best]) & (points[:, best] <= highs[best])
+    rest = rough_clusters(rng, points, count - 1, tries=1)[0] * ~inside
+    return np.vstack([inside, rest])[None][: int(shares[best] < NARROW)]

@@ -8,9 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
+import numpyro.distributions as dist
 
 from workbench.models import _mixing as mixing
-from workbench.models._clusters import rough_clusters
+from workbench.models._clusters import around_densest_run, rough_clusters
 from workbench.models._settings import setting
 from workbench.results import Array
 
@@ -83,16 +84,20 @@ class FromStatistics:
             members = np.array([rng.permutation(each) for each in members])
         # One average row joins every cluster, so that none is empty or without spread.
         averages = (members @ sample.T + sample.mean(axis=1)) / (members.sum(-1, keepdims=True) + 1)
+        if count > 1 and isinstance(self.model.settings.get("sd"), dist.LogUniform):
+            nested = around_densest_run(rng, points, count)
+            sizes = np.maximum(nested.sum(-1, keepdims=True), 1)
+            averages = np.concatenate([averages, nested @ sample.T / sizes])
         with np.errstate(divide="ignore"):
             found = self.model.family(origin).solve(
-                averages.reshape(*members.shape[:2], len(origin), -1)
+                averages.reshape(*averages.shape[:2], len(origin), -1)
             )
             z = {
                 name: mixing.unconstrained(self.model.settings[name], found[name])
                 for name in self.sites
             }
         even = {"weights": np.zeros(count - 1)}
-        return [even | {name: z[name][index] for name in z} for index in range(len(members))]
+        return [even | {name: z[name][index] for name in z} for index in range(len(averages))]
 
     def proposals(self, **_: Any) -> int:
         return self.trades.always

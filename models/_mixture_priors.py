@@ -1,7 +1,7 @@
 """Default priors on a mixture component's scale, and where the data cannot decide it.
 
-Components can differ in width by any factor, so the prior is flat in the logarithm, between the
-finest detail of a column and its whole range.
+Components can differ in width by any factor, so the prior is flat in the logarithm, from below the
+narrowest cluster to above the whole range.
 """
 
 import jax
@@ -9,10 +9,13 @@ import numpy as np
 import numpyro.distributions as dist
 
 from workbench.exact.assignments import MOST_ASSIGNMENTS
+from workbench.models._clusters import densest_run, rough_clusters
 from workbench.results import Array
 
 NARROWEST = 0.4  # of the resolution; a narrower Gaussian would gain by sitting on rounded values
 FINEST = 1e-6  # of the range; the statistics x and x² keep no finer detail
+MARGIN = 4  # times narrower than the narrowest cluster that shows
+FEWEST_MEMBERS = 4  # with fewer, a component's sd keeps its prior's tail
 PILE = 4  # times as many rows as the neighbouring values hold
 
 
@@ -26,10 +29,22 @@ def log_uniform(low: Array, high: Array) -> dist.Distribution:
         return dist.LogUniform(low, high, validate_args=False)
 
 
-def default_sd(X: Array, ranges: Array) -> dist.Distribution:
+def default_sd(X: Array, count: int, ranges: Array) -> dist.Distribution:
+    """From well below the narrowest cluster that shows, in one column or in all of them together.
+
+    With more room than that, a component closes on rows that are near by chance, and NUTS diverges.
+    """
+    runs = np.array([np.diff(densest_run(column))[0] for column in X.T])
+    clusters = (X[own > 0] for own in _rough(X, count).reshape(-1, len(X)))
+    sds = [rows.std(axis=0) for rows in clusters if len(rows) >= FEWEST_MEMBERS]
+    shown = np.min([runs / 4, ranges / 10, *sds], axis=0)
     finest = np.array([resolution(column) for column in X.T])
-    low = np.where(finest > 0, np.maximum(NARROWEST * finest, FINEST * ranges), 0.01 * ranges)
-    return log_uniform(low, 3 * ranges)
+    floor = np.where(finest > 0, np.maximum(NARROWEST * finest, FINEST * ranges), 0.01 * ranges)
+    return log_uniform(np.maximum(shown / MARGIN, floor), 3 * ranges)
+
+
+def _rough(X: Array, count: int) -> Array:
+    return rough_clusters(np.random.default_rng(0), X, count, tries=3)
 
 
 def default_rate(X: Array) -> dist.Distribution:
@@ -50,6 +65,17 @@ def piles(column: Array) -> Array:
     beside = np.pad(counts, 1)
     neighbours = np.maximum(beside[:-2], beside[2:]) * (len(values) > 2)
     return np.asarray(values[counts > PILE * (neighbours + 1)])
+
+
+def outlier_notes(X: Array, count: int) -> list[str]:
+    """Where most tries at rough clusters leave a few rows on their own."""
+    sizes = _rough(X, count).sum(axis=-1)
+    if np.median(sizes.min(axis=1)) >= FEWEST_MEMBERS:
+        return []
+    return [
+        f"Fewer than {FEWEST_MEMBERS} rows lie far from the rest. If a component holds only "
+        "those, the prior decides its width."
+    ]
 
 
 def pile_notes(X: Array, only: float | None = None) -> list[str]:

@@ -13,7 +13,7 @@ from workbench.models import _family_mixture as mixture
 from workbench.models import _mixing as mixing
 from workbench.models._clusters import narrowest_spread
 from workbench.models._defaults import WEAK, Scale
-from workbench.models._mixture_priors import default_sd, is_enumerable, pile_notes
+from workbench.models._mixture_priors import default_sd, is_enumerable, outlier_notes, pile_notes
 from workbench.models._settings import Setting, check_setting
 from workbench.models._text import describe_setting
 from workbench.results import Array, NoReference
@@ -130,12 +130,13 @@ class GaussianMixture:
         return replace(
             self,
             mean=mean if self.mean is None else self.mean,
-            sd=default_sd(X, ranges) if self.sd is None else self.sd,
+            sd=default_sd(X, count, ranges) if self.sd is None else self.sd,
         )
 
     def notes(self, X: Array) -> list[str]:
-        ties = pile_notes(X) if isinstance(self.sd, dist.LogUniform) else []
-        return mixture.notes(self, X) + ties
+        if not isinstance(self.sd, dist.LogUniform):
+            return mixture.notes(self, X)
+        return pile_notes(X) + outlier_notes(X, mixing.count_of(self.weights))
 
     @classmethod
     def example(cls) -> tuple[Self, dict[str, Array]]:

@@ -14,6 +14,7 @@ from workbench.exact.posterior import Posterior
 from workbench.models import _defaults as defaults
 from workbench.models import linear
 from workbench.models._defaults import Centred, Intercept, Scale
+from workbench.models._evidence import best_ridge
 from workbench.models._inputs import inputs, targets
 from workbench.models._learnt_bases import CollapsedBases, bumps, gaussian_level
 from workbench.models._settings import Setting, check_setting, for_exact, needs_data, setting
@@ -23,6 +24,10 @@ from workbench.results import Array, Prepared, Symmetry
 __all__ = ["RBFRegression"]
 
 USUAL_CENTRES = 12
+MORE_CENTRES = (24, 48, 96)
+STRETCHES = 2.0 ** np.arange(-1, 5.1, 0.5)  # of the width at which neighbours overlap
+NATS_A_CENTRE = 0.05  # more centres must earn their cost
+SEARCH_ROWS = 2000
 PLACEMENT_ROWS = 5000
 
 
@@ -97,15 +102,16 @@ class RBFRegression:
         if y is None:
             return Prepared(model, {"X": X})
         y = targets(y, len(X))
-        output = Scale.of(y, centred=defaults.is_free(self.intercept))
+        output = defaults.output_scale(y, self.intercept)
+        if self.prior_sd is None and self.prior_cov is None:
+            model = replace(model, prior_sd=float(defaults.WEAK * output.spread))
+            if not self._basis_is_learnt():
+                model = self._most_probable(X, y, output)
         # The features have no units or origin of their own, so they are centred but not rescaled.
         size = _shape(model.centres)[0]
         centre: Any = np.zeros(size)
         if self.intercept is True:
             centre = sum(model.features(X[b]).sum(axis=0) for b in blocks(len(X), size)) / len(X)
-        prior_sd = float(defaults.WEAK * output.spread)
-        if model.prior_sd is None and model.prior_cov is None:
-            model = replace(model, prior_sd=prior_sd)
         model = linear.with_defaults(model, Scale(centre, np.ones(size)), output)
         return Prepared(model, {"X": X, "y": y})
 
@@ -148,6 +154,27 @@ class RBFRegression:
         intercept = 0.0 if level or self.intercept is False else self.intercept
         settings |= {"noise_sd": self.noise_sd, "intercept": intercept}
         return settings, factor if factor.ndim == 2 else np.diag(factor), level
+
+    def _most_probable(self, X: Array, y: Array, output: Scale) -> Self:
+        """Choose prior_sd, and a count and a width that were left out, by marginal likelihood."""
+        rows = np.random.default_rng(0).permutation(len(X))[:SEARCH_ROWS]
+        offset = self.intercept if isinstance(self.intercept, float) else output.centre
+        sample, standard = X[rows], (y[rows] - offset) / output.spread
+        counts = [self.centres]
+        if self.centres is None and not isinstance(self.intercept, Centred):
+            distinct = len(np.unique(sample, axis=0))
+            counts += [count for count in MORE_CENTRES if count <= min(distinct, len(rows) / 1.5)]
+        found = []
+        for count in counts:
+            usual = replace(self, centres=count)._with_basis(sample)
+            for stretch in STRETCHES if self.alpha is None else [1.0]:
+                features = replace(usual, alpha=usual.alpha * stretch**2).features(sample)
+                ridge = best_ridge(features, standard, centred=defaults.is_free(self.intercept))
+                height = ridge.log_evidence - NATS_A_CENTRE * features.shape[1]
+                found.append((height, count, stretch, ridge.prior_sd))
+        _, count, stretch, prior_sd = max(found, key=lambda each: each[0])
+        model = replace(self, centres=count)._with_basis(X)
+        return replace(model, alpha=model.alpha * stretch**2, prior_sd=prior_sd * output.spread)
 
     def _with_basis(self, X: Array) -> Self:
         """Place the centres and choose their widths, where these were left to the data."""
