@@ -16,6 +16,7 @@ from workbench.models._whitening import PrincipalAxes, sd_and_correlation, trian
 from workbench.results import Array
 
 WIDTH = 2.0
+USUAL_EPSILON = 0.05  # stands for a flip rate that is not known
 MOST_STEPS = 60
 NO_INFORMATION = 1e-8  # a row, along a whitened direction
 STEP_NATS = 10.0  # a step function this near the best likelihood is not ruled out
@@ -35,16 +36,17 @@ def unit_information_prior(
     X: Array, y: Array, classes: int, *, centred: bool, offset: float, epsilon: float
 ) -> LogisticPrior:
     """With several classes, average the covariances of each class against the rest."""
-    axes, size = PrincipalAxes.of(X, centred=centred), X.shape[1]
+    axes, size = PrincipalAxes.of_labels(X, y, centred=centred), X.shape[1]
     # Each column of `basis` holds the weights, and then the logit at the mean row.
     basis = linalg.block_diag(axes.unit_weights(), 1.0)
     seen = np.append(axes.spanned, centred) & (not axes.saturated)
     roots, unbounded = [WEAK * basis[:, ~seen]], False
     if seen.any():
         design = (X - axes.columns.centre) @ basis[:-1, seen] + basis[-1, seen]
+        damping = np.append(axes.sds * axes.stretches, 1.0)[seen]
         labels = range(classes == 2, classes)
         for label in labels:
-            root, free = _against_the_rest(design, y == label, offset, epsilon)
+            root, free = _against_the_rest(design, y == label, offset, epsilon, damping)
             roots.append(basis[:, seen] @ root / np.sqrt(len(labels)))
             unbounded |= free
     joint = triangular_root(np.hstack(roots))
@@ -54,9 +56,12 @@ def unit_information_prior(
 
 
 def _against_the_rest(
-    design: Array, own: Array, offset: float, epsilon: float
+    design: Array, own: Array, offset: float, epsilon: float, damping: Array
 ) -> tuple[Array, bool]:
-    """A root of the prior covariance on a whitened design, and whether the data is separated."""
+    """A root of the prior covariance on a whitened design, and whether the data is separated.
+
+    `damping` scales the prior along each axis, where it has to regularise.
+    """
     margins, information = _fisher_scoring(design, 2.0 * own - 1, offset, epsilon)
     precisions, directions = np.linalg.eigh(information / len(design))
     free = precisions < NO_INFORMATION
@@ -70,7 +75,7 @@ def _against_the_rest(
         # Only the boundary's place is known. Rows far from it must not set the scale.
         nearness = 1 / (1 + (margins / (3 * np.median(np.abs(margins)) + 1e-9)) ** 2)
         precisions, directions = np.linalg.eigh(_gram(design, nearness) / nearness.sum())
-        return directions * WEAK / np.sqrt(np.maximum(precisions, 1e-16)), True
+        return damping[:, None] * directions * WEAK / np.sqrt(np.maximum(precisions, 1e-16)), True
     sds = np.where(free, WEAK, WIDTH / np.sqrt(np.maximum(precisions, 1e-16)))
     return directions * sds, bool(free.any())
 

@@ -17,6 +17,7 @@ from workbench.results import Array
 ROUNDING = 1e-14  # an axis this thin, beside the size of its columns' values, is not spanned
 CLEAR = 3.5  # standard errors
 FEWEST_SPARE_ROWS = 5  # and one for each output; with fewer, the noise keeps its prior's tail
+FEW_COLUMNS = 8
 FIRST_ROWS = 1000
 
 
@@ -29,6 +30,7 @@ class PrincipalAxes:
     sds: Array  # of the rows along each axis, or 1 where they do not span it
     spanned: Array
     spare_rows: int
+    noise_sds: Array  # of each output, about its least-squares plane
     clear_slopes: Array  # (axis, output): least squares where it is clearly not 0, and else 0
 
     @classmethod
@@ -52,19 +54,32 @@ class PrincipalAxes:
         left_over = np.maximum(np.sum(along**2, axis=0) - np.sum(explained**2, axis=0), 0)
         clear = explained**2 * spare_rows > CLEAR**2 * left_over
         sds = np.where(spanned, sds, 1.0)
-        return cls(columns, right.T, sds, spanned, spare_rows, explained * clear / sds[:, None])
+        noise_sds = np.sqrt(left_over * count / max(spare_rows, 1))
+        slopes = explained * clear / sds[:, None]
+        return cls(columns, right.T, sds, spanned, spare_rows, noise_sds, slopes)
+
+    @classmethod
+    def of_labels(cls, X: Array, labels: Array, *, centred: bool = True) -> Self:
+        """With an indicator of each class as the outputs."""
+        return cls.of(X, labels[:, None] == np.unique(labels), centred=centred)
 
     @property
     def saturated(self) -> bool:
         return self.spare_rows <= 0
 
-    def whitening(self, chosen: Any = True) -> Array:
-        """The symmetric matrix that gives the standardised rows an sd of 1 on the `chosen` axes.
+    @property
+    def stretches(self) -> Array:
+        """By how much a prior that regularises should stretch each axis.
 
-        Saturated data is left as it is, since its thin axes are thin by chance.
+        A few columns are whitened. Among many, most thin axes hold only noise, so those alone are
+        stretched along which y clearly changes.
         """
-        stretched = np.where(chosen & (not self.saturated), self.sds, 1.0)
-        return np.asarray(self.directions / stretched @ self.directions.T)
+        needed = self.clear_slopes.any(axis=1) & (self.sds < 1) | (len(self.sds) <= FEW_COLUMNS)
+        return np.where(needed & (not self.saturated), 1 / self.sds, 1.0)
+
+    def whitening(self) -> Array:
+        """The symmetric matrix that applies those stretches to standardised rows."""
+        return np.asarray(self.directions * self.stretches @ self.directions.T)
 
     def unit_weights(self) -> Array:
         """As (column, axis), in the columns' units: each moves the output by an sd of 1."""

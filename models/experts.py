@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
-import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
@@ -13,21 +12,21 @@ from workbench.exact.experts import experts_posterior
 from workbench.exact.posterior import Posterior
 from workbench.models import _defaults as defaults
 from workbench.models import _mixing as mixing
-from workbench.models._clusters import rough_clusters
 from workbench.models._defaults import WEAK, Centred, Intercept, Scale
 from workbench.models._inputs import inputs, targets
+from workbench.models._logistic_prior import USUAL_EPSILON, LogisticPrior, unit_information_prior
 from workbench.models._reduced import reduce_data, refuse_exact_fit
+from workbench.models._rough_lines import RoughLines, rough_lines
 from workbench.models._settings import Setting, check_correlation, check_setting, for_exact, setting
 from workbench.models._text import describe_setting
 from workbench.models._whitening import PrincipalAxes, g_prior
-from workbench.models.linear import linear_notes, with_defaults
+from workbench.models.linear import linear_notes
 from workbench.results import Array, NoReference, Prepared, Symmetry, Values
 
 __all__ = ["MixtureOfExperts"]
 
 MOST_WEIGHTS = 1000
-START_ROWS = 500
-START_STEPS = 8
+GATE_WIDTH = 2.0  # times a classifier's prior, since a gate is often meant to be sharp
 BY_EXPERT = ("w", "centred_intercept", "intercept", "gate_w", "gate_bias", "weights")
 
 
@@ -40,8 +39,8 @@ class MixtureOfExperts:
 
     `weights` sets the gate. A list of shares fixes π; a Dirichlet prior learns it. A count gives
     that many experts, with π(x) = softmax(gate_bias + gate_w x) and gate_w ~ N(0, gate_sd²).
-    Left out, `prior_sd` and `gate_sd` are g-priors, whose correlations have the Cholesky factors
-    `prior_correlation` and `gate_correlation`.
+    Left out, `prior_sd` is a regression's default and `gate_sd` a classifier's, whose
+    correlations have the Cholesky factors `prior_correlation` and `gate_correlation`.
     """
 
     weights: Any = 2
@@ -51,6 +50,7 @@ class MixtureOfExperts:
     gate_sd: Setting = None
     prior_correlation: Array | None = None
     gate_correlation: Array | None = None
+    gate_intercept: Centred | None = None  # where gate_bias is the logit, and its prior
 
     dims: ClassVar = dict.fromkeys(BY_EXPERT, ("expert",)) | dict.fromkeys(
         ["w", "gate_w"], ("expert", "feature")
@@ -70,6 +70,8 @@ class MixtureOfExperts:
         for name in ("prior_sd", "gate_sd"):
             learnt = isinstance(getattr(self, name), dist.Distribution)
             check_setting(self, name, lower=0, ndim=0 if learnt else 1)
+        if not isinstance(self.gate_intercept, Centred | None):
+            raise ValueError("gate_intercept comes with the default gate_sd; leave it out.")
         check_correlation(self)
         check_correlation(self, "gate_correlation")
         check_setting(self, "noise_sd", lower=0)
@@ -86,8 +88,8 @@ class MixtureOfExperts:
         if self.gated:
             gate_sd = setting("gate_sd", self.gate_sd)
             gate_w = numpyro.sample("gate_w", one_each(gate_sd, self.gate_correlation))
-            bias = dist.Normal(jnp.zeros(self.count), WEAK)
-            gate_bias = numpyro.sample("gate_bias", bias.to_event(1))
+            bias = self.gate_intercept.prior if self.gate_intercept else dist.Normal(0.0, WEAK)
+            gate_bias = numpyro.sample("gate_bias", bias.expand([self.count]).to_event(1))
             gate = dist.Categorical(logits=gate_bias + self._centred(X) @ gate_w.T)
         else:
             gate = dist.Categorical(setting("weights", self.weights))
@@ -108,7 +110,7 @@ class MixtureOfExperts:
         return mixing.symmetry_of(BY_EXPERT, mixing.kinds_of(self.count, [self.weights]))
 
     def _centred(self, X: Any) -> Any:
-        return X - getattr(self.intercept, "at", 0.0)
+        return X - getattr(self.gate_intercept or self.intercept, "at", 0.0)
 
     def gate(self, draws: Values, X: Any) -> Array:
         """The posterior mean of π(x), as (row, expert), from a fit's `draws`."""
@@ -135,20 +137,58 @@ class MixtureOfExperts:
         if y is None:
             return Prepared(self, {"X": X})
         y = targets(y, len(X))
-        centred = defaults.is_free(self.intercept)
-        axes = PrincipalAxes.of(X, centred=centred)
-        output = defaults.output_scale(y, self.intercept)
-        model = with_defaults(self, axes.columns, output)
+        return Prepared(self._with_defaults(X, y), {"X": X, "y": y})
+
+    def _with_defaults(self, X: Array, y: Array) -> Self:
+        axes = PrincipalAxes.of(X, centred=defaults.is_free(self.intercept))
+        output, model = defaults.output_scale(y, self.intercept), self
+        if self.noise_sd is None:
+            model = replace(model, noise_sd=defaults.default_noise_sd(output))
         if self.prior_sd is None:
+            # An expert for a small part of the inputs can be steep, and stray far from y elsewhere.
+            output = Scale(output.centre, np.maximum(output.spread, self._reach(X, y)))
             sd, correlation = g_prior(axes, WEAK * output.spread)
             model = replace(model, prior_sd=sd, prior_correlation=correlation)
         if self.gated and self.gate_sd is None:
-            sd, correlation = g_prior(axes, 2 * WEAK)
-            model = replace(model, gate_sd=sd, gate_correlation=correlation)
-        return Prepared(model, {"X": X, "y": y})
+            gate = self._default_gate(X, y)
+            bias = dist.Normal(np.zeros(()), GATE_WIDTH * gate.level_sd, validate_args=False)
+            model = replace(
+                model,
+                gate_sd=GATE_WIDTH * gate.sd,
+                gate_correlation=gate.correlation,
+                gate_intercept=Centred(gate.at, bias),
+            )
+        intercept = defaults.default_intercept(self.intercept, axes.columns, output)
+        return replace(model, intercept=intercept)
+
+    def _rough(self, X: Array, y: Array, rng: np.random.Generator | None = None) -> RoughLines:
+        offset = self.intercept if isinstance(self.intercept, float) else 0.0
+        free = defaults.is_free(self.intercept)
+        return rough_lines(rng or np.random.default_rng(0), X, y - offset, self.count, free=free)
+
+    def _reach(self, X: Array, y: Array) -> float:
+        """How far the rough lines, of those with rows to spare, stray from their own mean."""
+        rough = self._rough(X, y)
+        best = rough.noise_sds.argmin()
+        held = rough.members[best].sum(axis=1) > 3 * (X.shape[1] + 1)
+        outputs = X[rough.rows] @ rough.slopes[best, held].T
+        return float(Scale.of(outputs).spread.max(initial=0.0))
+
+    def _default_gate(self, X: Array, y: Array) -> LogisticPrior:
+        """A classifier's default, for the rough lines' rows as labels, some of them wrong."""
+        rough = self._rough(X, y)
+        labels = rough.members[rough.noise_sds.argmin()].argmax(axis=0)
+        return unit_information_prior(
+            X[rough.rows], labels, self.count, centred=True, offset=0.0, epsilon=USUAL_EPSILON
+        )
 
     def notes(self, X: Array, y: Array) -> list[str]:
-        return [] if self.prior_correlation is None else linear_notes(self, X)
+        notes = [] if self.prior_correlation is None else linear_notes(self, X)
+        if self.gate_correlation is not None and self._default_gate(X, y).unbounded:
+            notes.append(
+                "The experts' regions hardly overlap, so the prior decides how sharp the gate is."
+            )
+        return notes
 
     def shortcut(self, X: Array, y: Array) -> None:
         """There is none, but this is where a fit with no noise to learn is refused."""
@@ -158,32 +198,11 @@ class MixtureOfExperts:
             )
 
     def starts(self, rng: np.random.Generator, X: Array, y: Array) -> list[dict[str, Any]]:
-        """Fit a line to each of some rough clusters, and let the lines compete for the rows."""
-        chosen = rng.choice(len(y), min(len(y), START_ROWS), replace=False)
-        free = defaults.is_free(self.intercept)
-        origin = y.mean() if free else float(self.intercept)  # type: ignore[arg-type]
-        design = np.column_stack([self._centred(X[chosen]), np.full(len(chosen), free)])
-        unit = Scale.of(design, centred=False).spread
-        design, target = design / unit, y[chosen] - origin
-        clustered = rough_clusters(rng, np.column_stack([design, target]), self.count, tries=3)
-        scattered = rng.dirichlet(np.full(self.count, 0.1), (3, len(target))).mT
-        members = np.concatenate([clustered, scattered])
-        for _ in range(START_STEPS):
-            weighted = members[..., None, :] * design.T
-            gram = weighted @ design + 0.1 * np.eye(len(unit))
-            lines = np.linalg.solve(gram, (weighted @ target)[..., None])[..., 0]
-            squares = (target - lines @ design.T) ** 2
-            variance = np.mean(np.sum(members * squares, axis=1), axis=1) + 1e-300
-            members = softmax(-squares / (2 * variance[:, None, None]), axis=1)
+        rough, at = self._rough(X, y, rng), getattr(self.intercept, "at", np.zeros(X.shape[1]))
         level = "centred_intercept" if isinstance(self.intercept, Centred) else "intercept"
         starts = []
-        for line, noise_sd in zip(lines / unit, np.sqrt(variance), strict=True):
-            start = {
-                "w": line[:, :-1],
-                level: origin + line[:, -1],
-                "gate_w": 0.0,
-                "gate_bias": 0.0,
-            }
+        for w, at_zero, noise_sd in zip(rough.slopes, rough.levels, rough.noise_sds, strict=True):
+            start = {"w": w, level: at_zero + w @ at, "gate_w": 0.0, "gate_bias": 0.0}
             if isinstance(self.noise_sd, dist.Distribution):
                 start["noise_sd"] = mixing.unconstrained(self.noise_sd, noise_sd)
             starts.append(start)

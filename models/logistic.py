@@ -14,7 +14,7 @@ from workbench.exact.posterior import Posterior
 from workbench.models import _defaults as defaults
 from workbench.models._defaults import Centred, Intercept
 from workbench.models._inputs import inputs, labels
-from workbench.models._logistic_prior import LogisticPrior, unit_information_prior
+from workbench.models._logistic_prior import USUAL_EPSILON, LogisticPrior, unit_information_prior
 from workbench.models._logistic_sampling import SampledLogistic, Whitened, signed_columns
 from workbench.models._separation import is_separable
 from workbench.models._settings import Setting, check_correlation, check_setting, for_exact, setting
@@ -26,7 +26,6 @@ from workbench.results import Array, Prepared
 __all__ = ["LogisticRegression"]
 
 MOST_CLASSES = 100
-USUAL_EPSILON = 0.05  # stands for a learnt one, when a default prior is scaled
 
 
 @dataclass(frozen=True)

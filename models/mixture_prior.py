@@ -29,6 +29,7 @@ __all__ = ["MixturePriorRegression"]
 
 MOST_WEIGHTS = 400
 CONCENTRATION = 4.0  # of the default Dirichlet: enough to keep a component from emptying
+POOLED = 0.5  # a standard error of this many component sds lets the mixture move a weight
 MOST_CORNERS = 64  # up to this many assignments, each is a start for mode finding
 
 
@@ -155,8 +156,10 @@ class MixturePriorRegression:
         )
         return Prepared(resolved, {"X": X, "y": y})
 
-    def notes(self, X: Array | None = None, **_: Any) -> list[str]:
-        notes = [] if X is None or self.units is None else linear_notes(self, X)
+    def notes(self, X: Any = None, y: Any = None) -> list[str]:
+        notes = []
+        if isinstance(self.units, np.ndarray) and isinstance(self.sds, dist.LogNormal):
+            notes = linear_notes(self, X) or self._pooling_notes(X, y)
         prior = self.sds.base_dist if isinstance(self.sds, dist.ExpandedDistribution) else self.sds
         if not isinstance(prior, dist.HalfNormal | dist.HalfCauchy | dist.Exponential):
             return notes
@@ -164,6 +167,16 @@ class MixturePriorRegression:
             *notes,
             "The prior on sds is highest at 0. If some weights are nearly equal, their component "
             "shrinks onto them and NUTS diverges; a LogNormal prior avoids that.",
+        ]
+
+    def _pooling_notes(self, X: Array, y: Array) -> list[str]:
+        axes = PrincipalAxes.of(X, y, centred=defaults.is_free(self.intercept))
+        errors = np.linalg.norm(axes.unit_weights(), axis=1) * axes.noise_sds / np.sqrt(len(y))
+        if np.all(errors / self.units < POOLED * np.exp(np.min(self.sds.loc))):
+            return []
+        return [
+            "The data measures some weights only about as finely as a component is wide, so the "
+            "prior decides how far they are drawn towards the others."
         ]
 
     def shortcut(self, X: Array, y: Array) -> tuple[Any, dict[str, Any]]:

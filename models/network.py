@@ -19,12 +19,14 @@ from workbench.models._inputs import inputs, numbers, targets
 from workbench.models._network_shortcut import MOST_UNITS, FreedOutputLayer
 from workbench.models._settings import Setting, check_setting, for_exact, needs_data, setting
 from workbench.models._text import describe_setting
+from workbench.models._whitening import PrincipalAxes
 from workbench.models.logistic import flipped_categorical
 from workbench.results import Array, NoReference, Prepared
 
 __all__ = ["NeuralNetwork"]
 
 GAIN = 1.5  # the default prior's sd for a tanh unit's summed input, when its inputs have sd 1
+MOST_WHITENED = 500  # columns
 UNUSED_SETTINGS = {
     "gaussian": ("epsilon", "classes"),
     "bernoulli": ("noise_sd", "classes"),
@@ -34,12 +36,20 @@ UNUSED_SETTINGS = {
 
 @dataclass(frozen=True)
 class Standardised:
-    """The network takes (x - input_centre) / input_spread, and gives y in the like units."""
+    """The network takes (x - input_centre) / input_spread, and gives y in the like units.
+
+    The inputs are then multiplied by `whitening`, if there is one.
+    """
 
     input_centre: Array
     input_spread: Array
     output_centre: float = 0.0
     output_spread: float = 1.0
+    whitening: Array | None = None
+
+    def inputs(self, X: Any) -> Any:
+        standard = (X - self.input_centre) / self.input_spread
+        return standard if self.whitening is None else standard @ self.whitening
 
 
 @dataclass(frozen=True)
@@ -127,7 +137,7 @@ class NeuralNetwork:
         if self.prior is None:
             sds = jnp.broadcast_to(setting("prior_sd", self.prior_sd), len(shapes))
             priors = [dist.Normal(0.0, sd) for sd in sds]
-        h = (X - units.input_centre) / units.input_spread
+        h = units.inputs(X)
         for index, w in enumerate(self._hidden):
             if isinstance(w, int):
                 w = numpyro.sample(f"w{index + 1}", priors[index].expand(shapes[index]).to_event())
@@ -162,7 +172,8 @@ class NeuralNetwork:
             if self.output == "softmax":
                 model = replace(model, classes=len(classes))
         if self.standardise is True:
-            model = replace(model, standardise=Standardised(*Scale.of(X), *map(float, output)))
+            units = Standardised(*Scale.of(X), *map(float, output), self._whitening(X, y))
+            model = replace(model, standardise=units)
         shapes = model._shapes(X.shape[1])
         layers.check_size(shapes, len(X))
         if self.prior_sd is None and self.prior is None:
@@ -182,7 +193,7 @@ class NeuralNetwork:
         activation = np.tanh if self.activation == "tanh" else expit
 
         def features(rows: Array) -> Array:
-            h = (inputs(rows, columns) - units.input_centre) / units.input_spread
+            h = units.inputs(inputs(rows, columns))
             for w in model.hidden:
                 h = activation(np.column_stack([h, np.ones(len(h))]) @ w)
             return np.asarray(units.output_spread * np.column_stack([h, np.ones(len(h))]))
@@ -236,6 +247,15 @@ class NeuralNetwork:
         if self.classes is None:
             raise needs_data("classes")
         return [*shapes, (columns + 1, self.classes)]
+
+    def _whitening(self, X: Array, y: Array) -> Array | None:
+        """A given prior, like a frozen first layer, refers to the standardised columns."""
+        given = self.prior_sd is not None or self.prior is not None
+        frozen = not self._hidden or not isinstance(self._hidden[0], int)
+        if given or frozen or not 1 < X.shape[1] <= MOST_WHITENED:
+            return None
+        measure = PrincipalAxes.of if self.output == "gaussian" else PrincipalAxes.of_labels
+        return measure(X, y).whitening()
 
     def _default_prior_sd(self, shapes: list[tuple[int, ...]]) -> Array:
         """Keep each unit's summed input the same size, however many inputs it has."""

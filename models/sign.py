@@ -34,8 +34,8 @@ class Standardised:
     whitening: Array | None = None
 
     @classmethod
-    def of(cls, X: Array) -> Self:
-        axes = PrincipalAxes.of(X)
+    def of(cls, X: Array, y: Array) -> Self:
+        axes = PrincipalAxes.of_labels(X, y)
         return cls(*axes.columns, axes.whitening())
 
     @property
@@ -132,7 +132,7 @@ class SignClassifier:
                 "LogisticRegression takes more."
             )
         resolve = self.intercept is True
-        model = replace(self, intercept=Standardised.of(X)) if resolve else self
+        model = replace(self, intercept=Standardised.of(X, y)) if resolve else self
         return Prepared(model, {"X": X, "y": y}, classes)
 
     def notes(self, X: Array, y: Array) -> list[str]:
