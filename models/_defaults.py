@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -83,6 +84,11 @@ def output_scale(y: Array, intercept: Intercept) -> Scale:
 
 def default_noise_sd(output: Scale, width: float = WEAK) -> dist.Distribution:
     return dist.HalfNormal(width * output.spread, validate_args=False)
+
+
+def log_uniform(low: Array, high: Array) -> dist.Distribution:
+    with jax.enable_x64(True):
+        return dist.LogUniform(low, high, validate_args=False)
 
 
 def weight_prior(sd: Any, correlation: Array | None, size: int) -> dist.Distribution:

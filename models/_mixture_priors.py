@@ -4,12 +4,12 @@ Components can differ in width by any factor, so the prior is flat in the logari
 narrowest cluster to above the whole range.
 """
 
-import jax
 import numpy as np
 import numpyro.distributions as dist
 
 from workbench.exact.assignments import MOST_ASSIGNMENTS
 from workbench.models._clusters import densest_run, rough_clusters
+from workbench.models._defaults import log_uniform
 from workbench.results import Array
 
 NARROWEST = 0.4  # of the resolution; a narrower Gaussian would gain by sitting on rounded values
@@ -22,11 +22,6 @@ PILE = 4  # times as many rows as the neighbouring values hold
 def is_enumerable(components: int, rows: int) -> bool:
     """Whether a conjugate prior would give an exact answer, as it does for one component."""
     return bool(rows * np.log2(components) <= np.log2(MOST_ASSIGNMENTS))
-
-
-def log_uniform(low: Array, high: Array) -> dist.Distribution:
-    with jax.enable_x64(True):
-        return dist.LogUniform(low, high, validate_args=False)
 
 
 def default_sd(X: Array, count: int, ranges: Array) -> dist.Distribution:

@@ -69,6 +69,18 @@ def observe(
     )
 
 
+def _decomposed(design: Array) -> tuple[Array, Array, Array]:
+    """The SVD. Under a g-prior any axes are principal, and rounding must not choose among them."""
+    (rows, size), length = design.shape, np.linalg.norm(design[:, 0])
+    if (
+        rows >= size
+        and length
+        and np.allclose(design.T @ design / length**2, np.eye(size), 0, 1e-5)
+    ):
+        return design / length, np.full(size, length), np.eye(size)
+    return np.linalg.svd(design, full_matrices=False)
+
+
 @dataclass(frozen=True)
 class ReducedRegression:
     """Linear regression on reduced data, in coordinates that follow the learnt scales.
@@ -90,7 +102,7 @@ class ReducedRegression:
         rows = R[1:] if isinstance(self.intercept, Centred) and len(R) > 1 else R
         factor = self.prior_factor
         design = rows[:, 1:-1] @ factor if factor.ndim == 2 else rows[:, 1:-1] * factor
-        left, lengths, axes = np.linalg.svd(design, full_matrices=False)
+        left, lengths, axes = _decomposed(design)
         along = np.stack([lengths, rows[:, -1] @ left, rows[:, 0] @ left])
         return {"R": R, "count": count, "origin": origin, "axes": axes, "along": along}
 

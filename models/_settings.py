@@ -76,8 +76,13 @@ def check_covariance(model: Any, name: str) -> None:
     object.__setattr__(model, name, matrix)
 
 
-def check_correlation(model: Any, name: str = "prior_correlation") -> None:
-    """Check the Cholesky factor of a frozen model's correlation, and store it in float64."""
+def check_correlation(model: Any, name: str = "prior_correlation", scale: str = "prior_sd") -> None:
+    """Check the Cholesky factor of a frozen model's correlation, and store it in float64.
+
+    A `scale` that is left to the data brings its own correlation, so then this one is dropped.
+    """
+    if getattr(model, scale) is None:
+        object.__setattr__(model, name, None)
     if getattr(model, name) is None:
         return
     factor = numbers(name, getattr(model, name)).copy()

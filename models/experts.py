@@ -73,7 +73,7 @@ class MixtureOfExperts:
         if not isinstance(self.gate_intercept, Centred | None):
             raise ValueError("gate_intercept comes with the default gate_sd; leave it out.")
         check_correlation(self)
-        check_correlation(self, "gate_correlation")
+        check_correlation(self, "gate_correlation", "gate_sd")
         check_setting(self, "noise_sd", lower=0)
         defaults.check_intercept(self)
 
@@ -134,6 +134,9 @@ class MixtureOfExperts:
             "intercept": at,
         }.items():
             mixing.check_fits(name, value, X.shape[1:], "the columns of X")
+        for name in ("prior_correlation", "gate_correlation"):
+            if (factor := getattr(self, name)) is not None and len(factor) != X.shape[1]:
+                raise ValueError(f"{name} is for {len(factor)} columns, but X has {X.shape[1]}.")
         if y is None:
             return Prepared(self, {"X": X})
         y = targets(y, len(X))

@@ -23,8 +23,8 @@ from workbench.models._settings import (
     for_exact,
     setting,
 )
-from workbench.models._whitening import PrincipalAxes, design_notes, g_prior
 from workbench.models._text import describe_setting
+from workbench.models._whitening import PrincipalAxes, design_notes, g_prior
 from workbench.results import Array, Prepared
 
 __all__ = ["LinearRegression"]
@@ -60,7 +60,6 @@ class LinearRegression:
 
     def __post_init__(self) -> None:
         check_linear_settings(self)
-        check_correlation(self)
 
     def __call__(self, X: Any, y: Any = None) -> None:
         tell_linear(self, X, y)
@@ -100,7 +99,7 @@ class LinearRegression:
         return cls(prior_sd=1.0, noise_sd=dist.HalfNormal(1.0)), {"X": X, "y": y}
 
 
-# The functions below serve any model with LinearRegression's four settings.
+# The functions below serve any model with LinearRegression's settings.
 
 
 def tell_linear(model: Any, features: Any, y: Any) -> None:
@@ -108,7 +107,7 @@ def tell_linear(model: Any, features: Any, y: Any) -> None:
     rows, size = features.shape
     if model.prior_cov is None:
         prior_sd = setting("prior_sd", model.prior_sd)
-        prior = defaults.weight_prior(prior_sd, _correlation(model), size)
+        prior = defaults.weight_prior(prior_sd, model.prior_correlation, size)
     else:
         prior = dist.MultivariateNormal(jnp.zeros(size), model.prior_cov)
     w = numpyro.sample("w", prior)
@@ -125,6 +124,7 @@ def check_linear_settings(model: Any) -> None:
     check_setting(model, "prior_sd", lower=0, ndim=0 if learnt else 1)
     check_setting(model, "noise_sd", lower=0)
     check_covariance(model, "prior_cov")
+    check_correlation(model)
     defaults.check_intercept(model)
 
 
@@ -134,7 +134,7 @@ def check_weights(model: Any, size: int) -> None:
     sized = {
         "prior_sd": model.prior_sd,
         "prior_cov": model.prior_cov,
-        "prior_correlation": _correlation(model),
+        "prior_correlation": model.prior_correlation,
         "intercept": getattr(model.intercept, "at", None),
     }
     for name, value in sized.items():
@@ -162,12 +162,8 @@ def _scale_and_factor(model: Any, size: int) -> tuple[Setting, Array]:
         return 1.0, np.linalg.cholesky(model.prior_cov)
     each = isinstance(model.prior_sd, np.ndarray)
     scale, sds = (1.0, model.prior_sd) if each else (model.prior_sd, np.ones(size))
-    correlation = _correlation(model)
+    correlation = model.prior_correlation
     return scale, sds if correlation is None else defaults.prior_factor(sds, correlation)
-
-
-def _correlation(model: Any) -> Array | None:
-    return getattr(model, "prior_correlation", None)
 
 
 def reduced_linear(

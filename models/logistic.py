@@ -80,7 +80,7 @@ class LogisticRegression:
         else:
             factor = defaults.prior_factor(sd, self.prior_correlation)
             prior = dist.MatrixNormal(
-                jnp.zeros((size, *self._outputs)), factor, jnp.eye(*self._outputs)
+                jnp.zeros((size, *self._outputs)), factor, jnp.eye(self._outputs[0])
             )
         w = numpyro.sample("w", prior)
         logits = defaults.linear_output(self._intercepts(), X, w)
@@ -131,13 +131,14 @@ class LogisticRegression:
         return Prepared(model, {"X": X, "y": y}, classes)
 
     def _default_prior(self, X: Array, y: Array) -> LogisticPrior:
-        fixed = isinstance(self.intercept, float) and not self._outputs
         return unit_information_prior(
             X,
             y,
             self.classes or 2,
             centred=defaults.is_free(self.intercept),
-            offset=self.intercept if fixed else 0.0,
+            offset=self.intercept
+            if isinstance(self.intercept, float) and not self._outputs
+            else 0.0,
             epsilon=self.epsilon if isinstance(self.epsilon, float) else USUAL_EPSILON,
         )
 

@@ -159,7 +159,7 @@ class MixturePriorRegression:
     def notes(self, X: Any = None, y: Any = None) -> list[str]:
         notes = []
         if isinstance(self.units, np.ndarray) and isinstance(self.sds, dist.LogNormal):
-            notes = linear_notes(self, X) or self._pooling_notes(X, y)
+            notes = linear_notes(self, X) or self._pooling_notes(X, y, np.exp(np.min(self.sds.loc)))
         prior = self.sds.base_dist if isinstance(self.sds, dist.ExpandedDistribution) else self.sds
         if not isinstance(prior, dist.HalfNormal | dist.HalfCauchy | dist.Exponential):
             return notes
@@ -169,10 +169,10 @@ class MixturePriorRegression:
             "shrinks onto them and NUTS diverges; a LogNormal prior avoids that.",
         ]
 
-    def _pooling_notes(self, X: Array, y: Array) -> list[str]:
+    def _pooling_notes(self, X: Array, y: Array, sd: float) -> list[str]:
         axes = PrincipalAxes.of(X, y, centred=defaults.is_free(self.intercept))
         errors = np.linalg.norm(axes.unit_weights(), axis=1) * axes.noise_sds / np.sqrt(len(y))
-        if np.all(errors / self.units < POOLED * np.exp(np.min(self.sds.loc))):
+        if np.all(errors / self.units < POOLED * sd):
             return []
         return [
             "The data measures some weights only about as finely as a component is wide, so the "

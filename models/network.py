@@ -172,7 +172,8 @@ class NeuralNetwork:
             if self.output == "softmax":
                 model = replace(model, classes=len(classes))
         if self.standardise is True:
-            units = Standardised(*Scale.of(X), *map(float, output), self._whitening(X, y))
+            centre, spread = map(float, output)
+            units = Standardised(*Scale.of(X), centre, spread, self._whitening(X, y))
             model = replace(model, standardise=units)
         shapes = model._shapes(X.shape[1])
         layers.check_size(shapes, len(X))

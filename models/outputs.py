@@ -80,7 +80,7 @@ class MultiOutputRegression:
         if self.outputs is not None and (type(self.outputs) is not int or self.outputs < 1):
             raise ValueError(f"outputs must be a positive whole number, got {self.outputs!r}.")
         check_setting(self, "prior_scale", lower=0, ndim=1)
-        check_correlation(self)
+        check_correlation(self, scale="prior_scale")
         check_setting(self, "noise_sd", lower=0)
         if isinstance(self.noise_cov, dist.Distribution):
             object.__setattr__(self, "noise_cov", CovariancePrior.of(self.noise_cov))

@@ -13,12 +13,13 @@ from workbench.exact.mixture import blocks
 from workbench.exact.posterior import Posterior
 from workbench.models import _defaults as defaults
 from workbench.models import linear
-from workbench.models._defaults import Centred, Intercept, Scale
-from workbench.models._evidence import best_ridge
+from workbench.models._defaults import Centred, Intercept, Scale, log_uniform
+from workbench.models._evidence import best_ridge, inverse_root
 from workbench.models._inputs import inputs, targets
 from workbench.models._learnt_bases import CollapsedBases, bumps, gaussian_level
 from workbench.models._settings import Setting, check_setting, for_exact, needs_data, setting
 from workbench.models._text import describe_setting
+from workbench.models._whitening import sd_and_correlation
 from workbench.results import Array, Prepared, Symmetry
 
 __all__ = ["RBFRegression"]
@@ -28,6 +29,7 @@ MORE_CENTRES = (24, 48, 96)
 STRETCHES = 2.0 ** np.arange(-1, 5.1, 0.5)  # of the width at which neighbours overlap
 NATS_A_CENTRE = 0.05  # more centres must earn their cost
 SEARCH_ROWS = 2000
+NOISE_FLOOR = 1e-5  # of y's sd; below it, wide bumps' weights cancel to rounding error
 PLACEMENT_ROWS = 5000
 
 
@@ -40,6 +42,8 @@ class RBFRegression:
 
     `centres` is an (m, d) array, a prior of that shape, or a count to be placed among the inputs.
     `alpha` may have one value for each input. A prior on either makes the basis adapt (TOR-3).
+    Left out, the prior on w approximates a Gaussian process whose kernel is the bump, and
+    `prior_correlation` holds the Cholesky factor of its correlation.
     """
 
     centres: int | Setting = None
@@ -48,6 +52,7 @@ class RBFRegression:
     noise_sd: Setting = None
     intercept: Intercept = True
     prior_cov: Array | None = None
+    prior_correlation: Array | None = None
 
     dims: ClassVar = {"w": ("basis",), "centres": ("basis", "feature")}
     mathematics: ClassVar = (
@@ -80,7 +85,8 @@ class RBFRegression:
     @property
     def symmetry(self) -> Symmetry | None:
         """Learnt centres can swap labels where their priors, and their weights', are the same."""
-        if not isinstance(self.centres, dist.Distribution) or self.prior_cov is not None:
+        correlated = self.prior_cov is not None or self.prior_correlation is not None
+        if not isinstance(self.centres, dist.Distribution) or correlated:
             return None
         shape = self.centres.shape()
         columns = [np.broadcast_to(leaf, shape) for leaf in _elementwise_parameters(self.centres)]
@@ -104,8 +110,9 @@ class RBFRegression:
         y = targets(y, len(X))
         output = defaults.output_scale(y, self.intercept)
         if self.prior_sd is None and self.prior_cov is None:
-            model = replace(model, prior_sd=float(defaults.WEAK * output.spread))
-            if not self._basis_is_learnt():
+            if self._basis_is_learnt():
+                model = replace(model, prior_sd=float(defaults.WEAK * output.spread))
+            else:
                 model = self._most_probable(X, y, output)
         # The features have no units or origin of their own, so they are centred but not rescaled.
         size = _shape(model.centres)[0]
@@ -156,25 +163,39 @@ class RBFRegression:
         return settings, factor if factor.ndim == 2 else np.diag(factor), level
 
     def _most_probable(self, X: Array, y: Array, output: Scale) -> Self:
-        """Choose prior_sd, and a count and a width that were left out, by marginal likelihood."""
+        """Choose the prior's scale, and a count and a width that were left out, by the evidence."""
         rows = np.random.default_rng(0).permutation(len(X))[:SEARCH_ROWS]
-        offset = self.intercept if isinstance(self.intercept, float) else output.centre
+        offset: Any = self.intercept if isinstance(self.intercept, float) else output.centre
         sample, standard = X[rows], (y[rows] - offset) / output.spread
-        counts = [self.centres]
+        counts: list[Any] = [self.centres]
         if self.centres is None and not isinstance(self.intercept, Centred):
             distinct = len(np.unique(sample, axis=0))
             counts += [count for count in MORE_CENTRES if count <= min(distinct, len(rows) / 1.5)]
         found = []
         for count in counts:
-            usual = replace(self, centres=count)._with_basis(sample)
+            # A count that was given may need more distinct rows than the sample has.
+            usual = replace(self, centres=count)._with_basis(
+                X if self.centres is not None else sample
+            )
             for stretch in STRETCHES if self.alpha is None else [1.0]:
-                features = replace(usual, alpha=usual.alpha * stretch**2).features(sample)
+                trial = usual._stretched(stretch)
+                features = trial.features(sample) @ trial._smooth_root()
                 ridge = best_ridge(features, standard, centred=defaults.is_free(self.intercept))
                 height = ridge.log_evidence - NATS_A_CENTRE * features.shape[1]
-                found.append((height, count, stretch, ridge.prior_sd))
-        _, count, stretch, prior_sd = max(found, key=lambda each: each[0])
-        model = replace(self, centres=count)._with_basis(X)
-        return replace(model, alpha=model.alpha * stretch**2, prior_sd=prior_sd * output.spread)
+                found.append((height, count, stretch, ridge))
+        _, count, stretch, ridge = max(found, key=lambda each: each[0])
+        model = replace(self, centres=count)._with_basis(X)._stretched(stretch)
+        if ridge.noiseless and self.noise_sd is None:
+            model = replace(model, noise_sd=log_uniform(NOISE_FLOOR * output.spread, output.spread))
+        sd, correlation = sd_and_correlation(ridge.prior_sd * output.spread * model._smooth_root())
+        return replace(model, prior_sd=sd, prior_correlation=correlation)
+
+    def _stretched(self, factor: float) -> Self:
+        return replace(self, alpha=_typical(self.alpha) * factor**2)
+
+    def _smooth_root(self) -> Array:
+        """A root of K⁻¹, where K holds the bumps at the centres: the "subset of regressors"."""
+        return inverse_root(self.features(_typical(self.centres)))
 
     def _with_basis(self, X: Array) -> Self:
         """Place the centres and choose their widths, where these were left to the data."""

@@ -136,7 +136,7 @@ def test_a_rate_taken_for_a_mean_fails():
 @pytest.fixture(scope="module")
 def three_clusters():
     X = np.repeat([-4.0, 0.0, 4.0], 3) + 0.5 * np.random.default_rng(0).normal(size=9)
-    model = GaussianMixture(3, dist.Normal(0.0, 4.0), 0.5)
+    model = GaussianMixture(dist.Dirichlet(np.full(3, 4.0)), dist.Normal(0.0, 4.0), 0.5)
     return wb.fit(model, {"X": X}), model.exact(X)
 
 

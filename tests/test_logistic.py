@@ -119,7 +119,7 @@ def separation_cases():
 def test_separation_is_noted_only_where_it_is(case):
     _, inputs, y, separable = case
     model, data, _ = MODEL.prepare(inputs, y)
-    assert bool(model.notes(**data)) == separable
+    assert any("separable" in note for note in model.notes(**data)) == separable
 
 
 @pytest.mark.parametrize("size", [0.0, 1.0, 40.0, 1e4])

@@ -81,7 +81,7 @@ def test_the_default_prior_does_not_inflate_a_small_noise():
     y = X @ [[1.0, 2.0], [3.0, -1.0]] + 1e-3 * np.random.default_rng(1).normal(size=(40, 2))
     best = outputs.alternate(np.column_stack([np.ones(40), X]), y).covariance
     found = MultiOutputRegression().exact(X, y).mean["noise_cov"]
-    np.testing.assert_allclose(np.diag(found), np.diag(best), rtol=0.05)
+    np.testing.assert_allclose(np.diag(found), np.diag(best) * 40 / 37, rtol=0.05)  # unbiased
 
 
 def test_the_sheets_formulas_equal_autodiff():

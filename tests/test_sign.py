@@ -3,7 +3,7 @@
 import numpy as np
 import numpyro.distributions as dist
 import pytest
-from scipy import special
+from scipy import linalg, special
 
 import workbench as wb
 from tests.support import counting_compilations, failed_checks
@@ -169,7 +169,8 @@ def test_defaults_ignore_units_origins_and_label_names():
 
     draws = {name: value[0] for name, value in fit.draws.items()}
     np.testing.assert_allclose(np.linalg.norm(draws["w"], axis=-1), 1)
-    standard = np.column_stack([(X - X.mean(axis=0)) / X.std(axis=0), np.full(len(X), 2**0.5)])
+    white = (X - X.mean(axis=0)) / X.std(axis=0) @ linalg.inv(linalg.sqrtm(np.corrcoef(X.T)))
+    standard = np.column_stack([white, np.full(len(X), 2**0.5)])
     sides = np.sign(X @ draws["w"].T + draws["intercept"]) == np.sign(standard @ draws["v"].T)
     assert sides.mean() > 0.9999  # all but those within rounding of a boundary
     assert list(fit.predict({"X": X}).classes) == ["no", "yes"]
