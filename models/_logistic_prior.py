@@ -19,7 +19,7 @@ WIDTH = 2.0
 USUAL_EPSILON = 0.05  # stands for a flip rate that is not known
 MOST_STEPS = 60
 NO_INFORMATION = 1e-8  # a row, along a whitened direction
-STEP_NATS = 10.0  # a step function this near the best likelihood is not ruled out
+STEP_NATS = 4.0  # for each weight: what a wide prior's volume adds to the evidence for a step
 
 
 class LogisticPrior(NamedTuple):
@@ -33,9 +33,12 @@ class LogisticPrior(NamedTuple):
 
 
 def unit_information_prior(
-    X: Array, y: Array, classes: int, *, centred: bool, offset: float, epsilon: float
+    X: Array, y: Array, classes: int, *, centred: bool, offset: float, epsilon: float | None
 ) -> LogisticPrior:
-    """With several classes, average the covariances of each class against the rest."""
+    """With several classes, average the covariances of each class against the rest.
+
+    `epsilon` is the chance of a flipped label, or None if that is learnt.
+    """
     axes, size = PrincipalAxes.of_labels(X, y, centred=centred), X.shape[1]
     # Each column of `basis` holds the weights, and then the logit at the mean row.
     basis = linalg.block_diag(axes.unit_weights(), 1.0)
@@ -56,19 +59,19 @@ def unit_information_prior(
 
 
 def _against_the_rest(
-    design: Array, own: Array, offset: float, epsilon: float, damping: Array
+    design: Array, own: Array, offset: float, epsilon: float | None, damping: Array
 ) -> tuple[Array, bool]:
     """A root of the prior covariance on a whitened design, and whether the data is separated.
 
     `damping` scales the prior along each axis, where it has to regularise.
     """
-    margins, information = _fisher_scoring(design, 2.0 * own - 1, offset, epsilon)
+    flips = USUAL_EPSILON if epsilon is None else epsilon
+    signs = 2.0 * own - 1
+    margins, information = _fisher_scoring(design, signs, offset, flips)
     precisions, directions = np.linalg.eigh(information / len(design))
     free = precisions < NO_INFORMATION
-    if epsilon:
-        free |= _log_likelihood(1e9 * margins, epsilon) > (
-            _log_likelihood(margins, epsilon) - STEP_NATS
-        )
+    if flips:
+        free |= _step_competes(margins, epsilon, design.shape[1])
     elif free.any() and not is_separable(design, own, 2, intercept=False):
         free[:] = False  # a few rows lie so far out that the rest look like one point
     if free.all():
@@ -76,8 +79,30 @@ def _against_the_rest(
         nearness = 1 / (1 + (margins / (3 * np.median(np.abs(margins)) + 1e-9)) ** 2)
         precisions, directions = np.linalg.eigh(_gram(design, nearness) / nearness.sum())
         return damping[:, None] * directions * WEAK / np.sqrt(np.maximum(precisions, 1e-16)), True
-    sds = np.where(free, WEAK, WIDTH / np.sqrt(np.maximum(precisions, 1e-16)))
+    sds = WIDTH / np.sqrt(np.maximum(precisions, 1e-16))
+    if free.any():
+        sds[free] = WEAK + WIDTH * _length_to_separate(
+            signs[:, None] * (design @ directions[:, free]), margins
+        )
     return directions * sds, bool(free.any())
+
+
+def _length_to_separate(rows: Array, margins: Array) -> float:
+    """How far the unbounded weights must go to outweigh the rest on the rows that they separate.
+
+    A narrower prior would pull on the other weights. `rows` are signed, in those directions.
+    """
+    others = margins - rows @ (margins @ rows / len(rows))
+    lengths = np.linalg.norm(rows, axis=1)
+    return float(np.max(-others / np.maximum(lengths, 0.5), where=lengths > 0.5, initial=0.0))
+
+
+def _step_competes(margins: Array, epsilon: float | None, size: int) -> bool:
+    """With flipped labels, the likelihood levels off as the weights grow. Is that level high?"""
+    smooth, allowance = _log_likelihood(margins, epsilon or USUAL_EPSILON), STEP_NATS * (size + 1)
+    if epsilon is None:  # it then rises to suit the step, along a ridge that holds more mass
+        epsilon, allowance = max(float(np.mean(margins <= 0)), 1e-9), 1.5 * allowance
+    return _log_likelihood(1e9 * margins, epsilon) > smooth - allowance
 
 
 def _fisher_scoring(

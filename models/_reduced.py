@@ -70,14 +70,12 @@ def observe(
 
 
 def _decomposed(design: Array) -> tuple[Array, Array, Array]:
-    """The SVD. Under a g-prior any axes are principal, and rounding must not choose among them."""
+    """The SVD. Under a g-prior the columns are orthogonal and of one length, so it is at hand."""
     (rows, size), length = design.shape, np.linalg.norm(design[:, 0])
-    if (
-        rows >= size
-        and length
-        and np.allclose(design.T @ design / length**2, np.eye(size), 0, 1e-5)
-    ):
-        return design / length, np.full(size, length), np.eye(size)
+    if rows >= size and length:
+        left, axes = design / length, np.eye(size)
+        if np.allclose(left.T @ left, axes, atol=1e-5):
+            return left, np.full(size, length), axes
     return np.linalg.svd(design, full_matrices=False)
 
 

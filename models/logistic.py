@@ -14,7 +14,7 @@ from workbench.exact.posterior import Posterior
 from workbench.models import _defaults as defaults
 from workbench.models._defaults import Centred, Intercept
 from workbench.models._inputs import inputs, labels
-from workbench.models._logistic_prior import USUAL_EPSILON, LogisticPrior, unit_information_prior
+from workbench.models._logistic_prior import LogisticPrior, unit_information_prior
 from workbench.models._logistic_sampling import SampledLogistic, Whitened, signed_columns
 from workbench.models._separation import is_separable
 from workbench.models._settings import Setting, check_correlation, check_setting, for_exact, setting
@@ -131,15 +131,14 @@ class LogisticRegression:
         return Prepared(model, {"X": X, "y": y}, classes)
 
     def _default_prior(self, X: Array, y: Array) -> LogisticPrior:
+        offset = self.intercept if isinstance(self.intercept, float) else 0.0
         return unit_information_prior(
             X,
             y,
             self.classes or 2,
             centred=defaults.is_free(self.intercept),
-            offset=self.intercept
-            if isinstance(self.intercept, float) and not self._outputs
-            else 0.0,
-            epsilon=self.epsilon if isinstance(self.epsilon, float) else USUAL_EPSILON,
+            offset=0.0 if self._outputs else offset,  # a softmax ignores what all classes share
+            epsilon=self.epsilon if isinstance(self.epsilon, float) else None,
         )
 
     @property
