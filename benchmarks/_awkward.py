@@ -127,10 +127,8 @@ def classifiers(seed: int) -> Iterator[Case]:
     yield Case("penguins' sex", logistic, sizes.to_numpy(), birds["sex"].to_numpy())
     yield Case("penguins' species", logistic, sizes.to_numpy()[:, ::2], birds["species"].to_numpy())
     yield Case("iris", logistic, *datasets.load_iris(return_X_y=True))
-    sign, few = models.SignClassifier(), slice(100)
-    yield Case(
-        "year²", sign, powers(year, 2)[few], ((abs(t) < 6.5) ^ flipped)[few], powers(t, 2)[few]
-    )
+    inside = (abs(t) < 6.5) ^ flipped
+    yield Case("year²", models.SignClassifier(), powers(year, 2)[:100], inside[:100])
 
 
 def mixtures(seed: int) -> Iterator[Case]:
