@@ -28,7 +28,7 @@ ERRORS = 3.0  # Monte Carlo standard errors that are allowed for
 MOST_RATIO = 1.25  # of held-out error to the peer's
 MOST_APART = 0.05  # posterior sds, between raw and centred columns
 TRAINING_ROWS = 150
-KNOWN = {"BernoulliMixture, a rare class"}  # half a row counts where a class has one or two zeros
+KNOWN = {"BernoulliMixture, a rare class"}  # see Limits on that page
 
 
 @in_float64

@@ -14,6 +14,7 @@ from workbench.models._settings import check_setting, for_exact, needs_data, set
 from workbench.results import Array
 
 WEAK = 2.5  # a default prior's sd, in units of what the data makes plausible
+AMPLE_ROWS = 50  # beyond the number of weights
 BLOCK_ROWS = 8192
 
 
@@ -82,7 +83,9 @@ def output_scale(y: Array, intercept: Intercept) -> Scale:
     return Scale.of(y, centred=is_free(intercept))
 
 
-def default_noise_sd(output: Scale, width: float = WEAK) -> dist.Distribution:
+def default_noise_sd(output: Scale, spare_rows: float = np.inf) -> dist.Distribution:
+    """The noise may be all of sd(y), and few rows cannot outweigh a prior that doubts it."""
+    width = WEAK if spare_rows < AMPLE_ROWS else 1.0
     return dist.HalfNormal(width * output.spread, validate_args=False)
 
 

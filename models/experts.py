@@ -146,7 +146,8 @@ class MixtureOfExperts:
         axes = PrincipalAxes.of(X, centred=defaults.is_free(self.intercept))
         output, model = defaults.output_scale(y, self.intercept), self
         if self.noise_sd is None:
-            model = replace(model, noise_sd=defaults.default_noise_sd(output))
+            spare_rows = len(y) - self.count * X.shape[1]
+            model = replace(model, noise_sd=defaults.default_noise_sd(output, spare_rows))
         if self.prior_sd is None:
             # An expert for a small part of the inputs can be steep, and stray far from y elsewhere.
             output = Scale(output.centre, np.maximum(output.spread, self._reach(X, y)))

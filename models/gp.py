@@ -96,7 +96,7 @@ class GaussianProcess:
         model = replace(
             self,
             kernel=tree.with_defaults(self.kernel, Scale.of(X), log_normal(output.spread, 1.0)),
-            noise_sd=default_noise_sd(Scale.of(y), 1.0) if self.noise_sd is None else self.noise_sd,
+            noise_sd=default_noise_sd(Scale.of(y)) if self.noise_sd is None else self.noise_sd,
             mean=float(output.centre) if self.mean is None else self.mean,
         )
         if _is_prior(model.noise_sd) and len(y) > 1 and not np.ptp(y):

@@ -76,9 +76,9 @@ class LinearRegression:
             axes = PrincipalAxes.of(X, centred=centred)
             sd, correlation = g_prior(axes, WEAK * output.spread)
             model = replace(self, prior_sd=sd, prior_correlation=correlation)
-            model = with_defaults(model, axes.columns, output)
+            model = with_defaults(model, axes.columns, output, len(y))
         elif self.noise_sd is None or self.intercept is True:
-            model = with_defaults(self, Scale.of(X, centred=centred), output)
+            model = with_defaults(self, Scale.of(X, centred=centred), output, len(y))
         return Prepared(model, {"X": X, "y": y})
 
     def notes(self, X: Array, y: Array) -> list[str]:
@@ -147,11 +147,12 @@ def linear_notes(model: Any, X: Array) -> list[str]:
     return design_notes(X, centred=defaults.is_free(model.intercept), learnt_noises=learnt)
 
 
-def with_defaults[M: Any](model: M, features: Scale, output: Scale) -> M:
+def with_defaults[M: Any](model: M, features: Scale, output: Scale, rows: int) -> M:
     """Fill in the noise and the intercept."""
+    noise_sd = defaults.default_noise_sd(output, rows - len(features.centre))
     return replace(
         model,
-        noise_sd=defaults.default_noise_sd(output) if model.noise_sd is None else model.noise_sd,
+        noise_sd=noise_sd if model.noise_sd is None else model.noise_sd,
         intercept=defaults.default_intercept(model.intercept, features, output),
     )
 

@@ -15,7 +15,7 @@ from workbench.exact.mixture_prior import mixture_prior_posterior
 from workbench.exact.posterior import Posterior
 from workbench.models import _defaults as defaults
 from workbench.models import _mixing as mixing
-from workbench.models._defaults import Centred, Intercept
+from workbench.models._defaults import WEAK, Centred, Intercept
 from workbench.models._inputs import inputs, targets
 from workbench.models._pairs import partner_table, redraw_pairs
 from workbench.models._reduced import observe, reduce_data, refuse_exact_fit, sample_level
@@ -141,7 +141,8 @@ class MixturePriorRegression:
         axes = PrincipalAxes.of(X, y, centred=defaults.is_free(self.intercept))
         output = defaults.output_scale(y, self.intercept)
         # Correlated columns can need large weights that nearly cancel.
-        length = max(output.spread, np.linalg.norm(axes.clear_slopes))
+        excess = np.maximum(np.linalg.norm(axes.clear_slopes) - output.spread, 0.0)
+        length = output.spread + WEAK * excess
         typical = length / axes.columns.spread / np.sqrt(size)
         units = typical if self.units is self.means is self.sds is None else self.units
         reach = np.sqrt(np.mean((typical / (1.0 if units is None else units)) ** 2))
@@ -149,7 +150,7 @@ class MixturePriorRegression:
         # A likelihood grows without limit as a component closes on one weight; this prior stops it.
         sds = dist.LogNormal(np.log(0.4 * reach), 0.5, validate_args=False)
         resolved = replace(
-            with_defaults(self, axes.columns, output),
+            with_defaults(self, axes.columns, output, len(y)),
             means=means if self.means is None else self.means,
             sds=sds if self.sds is None else self.sds,
             units=units,

@@ -165,7 +165,7 @@ class NeuralNetwork:
             y = targets(y, len(X))
             output = Scale.of(y)
             if self.noise_sd is None:
-                model = replace(model, noise_sd=defaults.default_noise_sd(output, 1.0))
+                model = replace(model, noise_sd=defaults.default_noise_sd(output))
         else:
             wanted = 2 if self.output == "bernoulli" else self.classes
             classes, y = layers.class_positions(y, len(X), wanted)

@@ -119,7 +119,7 @@ class RBFRegression:
         centre: Any = np.zeros(size)
         if self.intercept is True:
             centre = sum(model.features(X[b]).sum(axis=0) for b in blocks(len(X), size)) / len(X)
-        model = linear.with_defaults(model, Scale(centre, np.ones(size)), output)
+        model = linear.with_defaults(model, Scale(centre, np.ones(size)), output, len(y))
         return Prepared(model, {"X": X, "y": y})
 
     def shortcut(self, X: Array, y: Array) -> tuple[Any, dict[str, Any]]:

@@ -161,7 +161,9 @@ def test_idata_is_complete_named_and_small_until_asked(fit, tmp_path):
     assert {"posterior", "sample_stats", "observed_data"} <= set(fit.idata.children)
     assert "log_likelihood" not in fit.idata.children
     assert list(fit.idata["posterior"]["w"]["feature"]) == list("abc")
-    loo = az.loo(fit.add_log_likelihood())
+    fit.add_log_likelihood()
+    # With 4,000 draws, elpd has a Monte Carlo error of 0.11; with 16,000, half that.
+    loo = az.loo(wb.fit(fit.model, fit.data, draws=4000).add_log_likelihood())
     assert loo.elpd == pytest.approx(fit.model.exact(Z, Y).leave_one_out().sum(), abs=0.3)
     fit.idata.to_netcdf(tmp_path / "fit.nc")
     assert az.from_netcdf(tmp_path / "fit.nc")["posterior"].equals(fit.idata["posterior"])
