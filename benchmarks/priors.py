@@ -19,8 +19,8 @@ import workbench as wb
 from benchmarks import _awkward
 from benchmarks._awkward import Case
 from workbench import models
-from workbench.checks.diagnostics import effective_size
-from workbench.sampling.runtime import in_float64
+from workbench.checks.draws.diagnostics import effective_size
+from workbench.runtime import in_float64
 
 WIDER = 10.0
 MOST_SHIFT = 0.25  # posterior sds, beyond Monte Carlo error

@@ -13,7 +13,7 @@ import workbench as wb
 from benchmarks._awkward import hotel, powers, with_product
 from tests.support import assert_mean_is
 from workbench import models
-from workbench.checks.diagnostics import effective_size
+from workbench.checks.draws.diagnostics import effective_size
 from workbench.models import LinearRegression, LogisticRegression
 
 RNG = np.random.default_rng(0)
