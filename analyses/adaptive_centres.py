@@ -8,7 +8,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 import workbench as wb
-from workbench.analyses._study import Study, main
+from workbench.analyses.runner.study import Study, main
 from workbench.estimators.centres import adapt_centres, bumps
 from workbench.models import RBFRegression
 from workbench.report.plots import bands

@@ -12,8 +12,8 @@ import numpyro
 import numpyro.distributions as dist
 
 import workbench as wb
-from workbench.analyses._stock import stock_nuts
-from workbench.analyses._study import Study, main
+from workbench.analyses.helpers.stock import stock_nuts
+from workbench.analyses.runner.study import Study, main
 from workbench.api.verify import reference_for
 from workbench.report.style import ESTIMATE, EXACT, SAMPLED, panels
 from workbench.results import Array

@@ -12,17 +12,18 @@ import numpy as np
 import pandas as pd
 
 import workbench as wb
-from workbench.analyses._splits import expected, finding, read_table, split_rows
-from workbench.analyses._study import Study, main
+from workbench.analyses.helpers.splits import expected, finding, read_table, split_rows
+from workbench.analyses.runner.study import Study, main
 from workbench.estimators import backpropagation as bp
 from workbench.estimators.logistic import softmax_cross_entropy
 from workbench.estimators.training import quasi_newton_path
 from workbench.models import NeuralNetwork
-from workbench.models._layers import class_positions
+from workbench.models.parts.inputs import encode_labels, read_labels
 from workbench.report.style import DATA, ESTIMATE, SAMPLED, panels
 from workbench.results import Array
 
 TOPIC = "Neural networks"
+TAKES_DATA = True
 TRAINING_ROWS, ITERATIONS, START_SD = 200, 100, 0.4
 WIDTH, WIDTHS = 10, (*range(1, 11), 20, 30, 40, 50)
 PRIOR_SDS = np.array([1.0, 3.0])  # hidden and output layers, for inputs whose range is 1
@@ -32,7 +33,7 @@ STARTS = 3  # for each width, since one start may end in a poor minimum
 def run(study: Study) -> None:
     X, labels = load(study)
     X = (X - X.mean(axis=0)) / np.where(np.ptp(X, axis=0) > 0, np.ptp(X, axis=0), 1)
-    classes, y = class_positions(labels, len(X), None)
+    classes, y = encode_labels(read_labels("y", labels), None)
     one_hot = np.eye(len(classes))
     rng = np.random.default_rng(study.seed)
     train, test = split_rows(rng, len(y), TRAINING_ROWS)

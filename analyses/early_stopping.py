@@ -15,17 +15,18 @@ import numpy as np
 import pandas as pd
 
 import workbench as wb
-from workbench.analyses._splits import expected, finding, read_table, split_rows
-from workbench.analyses._study import Study, main
+from workbench.analyses.helpers.splits import expected, finding, read_table, split_rows
+from workbench.analyses.runner.study import Study, main
 from workbench.estimators import backpropagation as bp
 from workbench.estimators.training import momentum_path
 from workbench.models import NeuralNetwork
-from workbench.models._defaults import Scale
-from workbench.models._inputs import targets
+from workbench.models.defaults.scales import Scale
+from workbench.models.parts.inputs import read_numbers
 from workbench.report.style import DATA, ESTIMATE, SAMPLED, panels
 from workbench.results import Array
 
 TOPIC = "Neural networks"
+TAKES_DATA = True
 ITERATIONS, MOMENTUM, START_SD = 30_000, 0.95, 0.01
 RATE = 1.0  # for the error per case
 TRAINING_ROWS = 220
@@ -101,7 +102,7 @@ def run(study: Study) -> None:
 def load(study: Study) -> tuple[Array, Array]:
     if study.file:
         X, y = read_table(study, study.file)
-        return X, targets(y, len(X))
+        return X, read_numbers("y", y)
     from sklearn.datasets import load_diabetes
 
     study.say("The exercise's data is not available; scikit-learn's diabetes table stands in.")

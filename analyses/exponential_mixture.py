@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import workbench as wb
-from workbench.analyses._study import Study, main, table_path
+from workbench.analyses.runner.study import Study, main, table_path
 from workbench.estimators.em import expectation_maximisation
 from workbench.models import ExponentialMixture
 from workbench.report.style import DATA, ESTIMATE, OTHERS, SAMPLED, panels

@@ -10,7 +10,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 import workbench as wb
-from workbench.analyses._study import Study, main
+from workbench.analyses.runner.study import Study, main
 from workbench.exact.gp import excess_variance
 from workbench.models import GaussianProcess, SquaredExponential, White
 from workbench.report.plots import bands

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import workbench as wb
-from workbench.analyses._study import Study, main, table_path
+from workbench.analyses.runner.study import Study, main, table_path
 from workbench.exact.linear import ridge
 from workbench.models import LinearRegression
 from workbench.report.style import DATA, ESTIMATE, SAMPLED, panels

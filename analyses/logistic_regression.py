@@ -10,7 +10,7 @@ import pandas as pd
 from numpyro.distributions import Uniform
 
 import workbench as wb
-from workbench.analyses._study import Study, main, table_path
+from workbench.analyses.runner.study import Study, main, table_path
 from workbench.estimators.logistic import gradient_ascent, laplace, newton
 from workbench.models import LogisticRegression
 from workbench.report.style import DATA, ESTIMATE, OTHERS, SAMPLED, panels

@@ -10,7 +10,7 @@ import numpyro.distributions as dist
 import pandas as pd
 
 import workbench as wb
-from workbench.analyses._study import Study, main, table_path
+from workbench.analyses.runner.study import Study, main, table_path
 from workbench.models import GaussianProcess, Matern32, Periodic, SquaredExponential
 from workbench.report.plots import bands
 from workbench.report.style import DATA, ESTIMATE, SAMPLED, panels

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import workbench as wb
-from workbench.analyses._study import Study, main, table_path
+from workbench.analyses.runner.study import Study, main, table_path
 from workbench.estimators.experts import generalised_em, softmax_gate
 from workbench.models import MixtureOfExperts
 from workbench.report.plots import bands

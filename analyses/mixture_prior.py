@@ -10,8 +10,8 @@ import numpyro.distributions as dist
 import pandas as pd
 
 import workbench as wb
-from workbench.analyses._stock import stock_nuts
-from workbench.analyses._study import Study, main
+from workbench.analyses.helpers.stock import stock_nuts
+from workbench.analyses.runner.study import Study, main
 from workbench.estimators.weight_sharing import Mixture, share_weights
 from workbench.exact.linear import ridge
 from workbench.models import LinearRegression, MixturePriorRegression
@@ -61,7 +61,7 @@ def weight_sharing(study: Study) -> None:
     y = X @ truth + rng.normal(size=len(X))
     train, held_out = {"X": X[:45], "y": y[:45]}, slice(45, None)
 
-    models = {
+    models: dict[str, LinearRegression | MixturePriorRegression] = {
         "gaussian-prior": LinearRegression(dist.HalfNormal(2.0), 1.0, intercept=False),
         "mixture-prior": MixturePriorRegression(
             2, dist.Normal(0.0, 2.0), dist.LogNormal(-1.5, 0.4), noise_sd=1.0, intercept=False

@@ -12,7 +12,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 import workbench as wb
-from workbench.analyses._study import Study, main
+from workbench.analyses.runner.study import Study, main
 from workbench.estimators import backpropagation as bp
 from workbench.estimators.training import quasi_newton_path
 from workbench.models import NeuralNetwork

@@ -12,7 +12,7 @@ from scipy.linalg import null_space
 from scipy.spatial.distance import cdist
 
 import workbench as wb
-from workbench.analyses._study import Study, main
+from workbench.analyses.runner.study import Study, main
 from workbench.estimators.perceptron import (
     bayes_point,
     hard_margin_svm,

@@ -15,15 +15,16 @@ import numpy as np
 import pandas as pd
 
 import workbench as wb
-from workbench.analyses import _sentences as corpus
-from workbench.analyses._splits import expected
-from workbench.analyses._study import Study, main
+from workbench.analyses.helpers import corpus
+from workbench.analyses.helpers.splits import expected
+from workbench.analyses.runner.study import Study, main
 from workbench.estimators.encoders import train_encoder
 from workbench.models import LogisticRegression, SentenceClassifier
 from workbench.report.style import DATA, SAMPLED, panels, text
 from workbench.results import Array
 
 TOPIC = "Neural networks"
+TAKES_DATA = True
 ENCODERS: tuple[Literal["recurrent", "bidirectional", "attention"], ...]
 ENCODERS = ("recurrent", "bidirectional", "attention")
 BASELINE = "bag of words"

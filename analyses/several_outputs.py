@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib.patches import Circle
 
 import workbench as wb
-from workbench.analyses._study import Study, main, table_path
+from workbench.analyses.runner.study import Study, main, table_path
 from workbench.estimators.outputs import alternate
 from workbench.models import MultiOutputRegression
 from workbench.report.style import DATA, ESTIMATE, OTHERS, SAMPLED, panels

@@ -15,7 +15,7 @@ import numpyro.distributions as dist
 import pandas as pd
 
 import workbench as wb
-from workbench.analyses._study import Study, main, table_path
+from workbench.analyses.runner.study import Study, main, table_path
 from workbench.models import SignClassifier
 from workbench.report.style import DATA, EXACT, OTHERS, SAMPLED, panels
 from workbench.results import Array

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.special import softmax
 
 import workbench as wb
-from workbench.analyses._study import Study, main, table_path
+from workbench.analyses.runner.study import Study, main, table_path
 from workbench.estimators.quantisation import Codebook, energy, flow, online, shares
 from workbench.models import GaussianMixture
 from workbench.report.style import DATA, ESTIMATE, OTHERS, SAMPLED, panels

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn import datasets
 
 from workbench import models
-from workbench.analyses._study import table_path
+from workbench.analyses.runner.study import table_path
 
 
 class Case(NamedTuple):

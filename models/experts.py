@@ -3,54 +3,71 @@
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
+import jax
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 
+from workbench.contract import vetted
 from workbench.exact.experts import experts_posterior
 from workbench.exact.posterior import Posterior
-from workbench.models import _defaults as defaults
-from workbench.models import _mixing as mixing
-from workbench.models._defaults import WEAK, Centred, Intercept, Scale
-from workbench.models._inputs import inputs, targets
-from workbench.models._logistic_prior import USUAL_EPSILON, LogisticPrior, unit_information_prior
-from workbench.models._reduced import reduce_data, refuse_exact_fit
-from workbench.models._rough_lines import RoughLines, rough_lines
-from workbench.models._settings import Setting, check_correlation, check_setting, for_exact, setting
-from workbench.models._text import describe_setting
-from workbench.models._whitening import PrincipalAxes, g_prior
-from workbench.models.linear import linear_notes
-from workbench.results import Array, NoReference, Prepared, Symmetry, Values
-
-__all__ = ["MixtureOfExperts"]
+from workbench.models.defaults.lines import RoughLines, rough_lines
+from workbench.models.defaults.logistic import USUAL_EPSILON, LogisticPrior, unit_information_prior
+from workbench.models.defaults.scales import (
+    WEAK,
+    Scale,
+    default_noise_sd,
+    noise_and_intercept,
+    output_scale,
+)
+from workbench.models.defaults.whitening import PrincipalAxes, g_prior, regression_notes
+from workbench.models.parts import mixing, priors
+from workbench.models.parts.inputs import Matrix, Numbers, new_rows, read_matrix
+from workbench.models.parts.linear import Centred, Intercept, is_free, linear_output, weight_prior
+from workbench.models.parts.model import Model, check_limit
+from workbench.models.parts.references import for_exact, intercept_for_exact
+from workbench.models.parts.settings import Correlation, Positive, PositiveEach, setting
+from workbench.models.shortcuts.linear import reduce_data, refuse_exact_fit
+from workbench.models.shortcuts.swaps import Proposal, Unconstrained, count_swaps, swap_two
+from workbench.results import Array, NoReference, Symmetry, Tensor, Values
 
 MOST_WEIGHTS = 1000
 GATE_WIDTH = 2.0  # times a classifier's prior, since a gate is often meant to be sharp
 BY_EXPERT = ("w", "centred_intercept", "intercept", "gate_w", "gate_bias", "weights")
 
 
+@vetted
 @dataclass(frozen=True)
-class MixtureOfExperts:
+class MixtureOfExperts(Model):
     """Several lines, of which a gate picks one for each row. X is (n, d) and y is (n,).
 
     Model:      w_j ~ N(0, prior_sd² I),  y | x ~ Σ_j π_j(x) N(intercept_j + w_j'x, noise_sd²)
     Posterior:  with a fixed gate, a Gaussian for each way of assigning the rows to experts
 
-    `weights` sets the gate. A list of shares fixes π; a Dirichlet prior learns it. A count gives
-    that many experts, with π(x) = softmax(gate_bias + gate_w x) and gate_w ~ N(0, gate_sd²).
-    Left out, `prior_sd` is a regression's default and `gate_sd` a classifier's, whose
-    correlations have the Cholesky factors `prior_correlation` and `gate_correlation`.
+    Args:
+        weights: The gate. A list of shares fixes π, and a Dirichlet prior learns it. A count gives
+            that many experts, with π(x) = softmax(gate_bias + gate_w x).
+        prior_sd, noise_sd, intercept, prior_correlation: As for `LinearRegression`.
+        gate_sd, gate_correlation: The prior on gate_w. Left out, it is a classifier's default.
+        gate_intercept: Where gate_bias is the logit, and its prior. It comes with that default.
+
+    Example:
+        >>> _, data = MixtureOfExperts.example()
+        >>> fit = wb.fit(MixtureOfExperts([0.5, 0.5], prior_sd=1.0, noise_sd=0.7), data)
+        >>> fit.draws["w"].shape
+        (4, 1000, 2, 1)
     """
 
-    weights: Any = 2
-    prior_sd: Setting = None
-    noise_sd: Setting = None
+    weights: mixing.Weights = 2
+    prior_sd: PositiveEach = None
+    noise_sd: Positive = None
     intercept: Intercept = True
-    gate_sd: Setting = None
-    prior_correlation: Array | None = None
-    gate_correlation: Array | None = None
-    gate_intercept: Centred | None = None  # where gate_bias is the logit, and its prior
+    gate_sd: PositiveEach = None
+    prior_correlation: Correlation | None = None
+    gate_correlation: Correlation | None = None
+    gate_intercept: Centred | None = None
 
     dims: ClassVar = dict.fromkeys(BY_EXPERT, ("expert",)) | dict.fromkeys(
         ["w", "gate_w"], ("expert", "feature")
@@ -59,32 +76,22 @@ class MixtureOfExperts:
         r"w_j \sim \mathcal{N}(0, C)",
         r"y_i \mid w \sim \sum_j \pi_j(x_i) \, \mathcal{N}(b_j + w_j^\top x_i, \sigma^2)",
     )
-    __repr__ = describe_setting
 
     def __post_init__(self) -> None:
-        mixing.check_weights(self)
-        if self.count == 1:
-            object.__setattr__(self, "weights", np.ones(1))
+        super().__post_init__()
         if self.gate_sd is not None and not self.gated:
             raise ValueError("gate_sd is for a softmax gate: give weights as a count, from 2.")
-        for name in ("prior_sd", "gate_sd"):
-            learnt = isinstance(getattr(self, name), dist.Distribution)
-            check_setting(self, name, lower=0, ndim=0 if learnt else 1)
         if not isinstance(self.gate_intercept, Centred | None):
             raise ValueError("gate_intercept comes with the default gate_sd; leave it out.")
-        check_correlation(self)
-        check_correlation(self, "gate_correlation", "gate_sd")
-        check_setting(self, "noise_sd", lower=0)
-        defaults.check_intercept(self)
 
-    def __call__(self, X: Any, y: Any = None) -> None:
-        def one_each(sd: Any, correlation: Array | None) -> dist.Distribution:
-            prior = defaults.weight_prior(sd, correlation, X.shape[1])
+    def __call__(self, X: Matrix, y: Numbers | None = None) -> None:
+        def one_each(sd: Tensor, correlation: Array | None) -> dist.Distribution:
+            prior = weight_prior(X.shape[1], sd, correlation)
             return prior.expand([self.count]).to_event(1)
 
         prior_sd = setting("prior_sd", self.prior_sd)
         w = numpyro.sample("w", one_each(prior_sd, self.prior_correlation))
-        outputs = defaults.linear_output(_one_each(self.intercept, self.count), X, w.T)
+        outputs = linear_output(self.intercept, X, w.T)
         if self.gated:
             gate_sd = setting("gate_sd", self.gate_sd)
             gate_w = numpyro.sample("gate_w", one_each(gate_sd, self.gate_correlation))
@@ -109,65 +116,49 @@ class MixtureOfExperts:
     def symmetry(self) -> Symmetry | None:
         return mixing.symmetry_of(BY_EXPERT, mixing.kinds_of(self.count, [self.weights]))
 
-    def _centred(self, X: Any) -> Any:
+    def _centred(self, X: Array) -> Array:
         return X - getattr(self.gate_intercept or self.intercept, "at", 0.0)
 
-    def gate(self, draws: Values, X: Any) -> Array:
+    def gate(self, draws: Values, X: ArrayLike) -> Array:
         """The posterior mean of π(x), as (row, expert), from a fit's `draws`."""
         if not self.gated:
             shares = np.reshape(draws.get("weights", self.weights), (-1, self.count))
-            return np.tile(shares.mean(axis=0), (len(inputs(X)), 1))
+            return np.tile(shares.mean(axis=0), (len(read_matrix("X", X)), 1))
         slopes, biases = draws["gate_w"], draws["gate_bias"]
-        rows = self._centred(inputs(X, slopes.shape[-1]))
+        rows = self._centred(new_rows(X, slopes.shape[-1]))
         return np.array([softmax(biases + slopes @ x, axis=-1).mean(axis=(0, 1)) for x in rows])
 
-    def prepare(self, X: Any, y: Any = None) -> Prepared:
-        X = inputs(X)
-        if (size := self.count * X.shape[1]) > MOST_WEIGHTS:
-            raise ValueError(
-                f"The model would have {size:,} weights; the limit is {MOST_WEIGHTS:,}."
+    def check(self, X: Array, y: Array | None = None) -> None:
+        check_limit(self.count * X.shape[1], MOST_WEIGHTS)
+        sized = ("prior_sd", "gate_sd", "prior_correlation", "gate_correlation", "intercept")
+        self.check_columns(X.shape[1], *sized)
+        if y is not None and not isinstance(self.noise_sd, float):
+            level = (
+                Centred(X.mean(axis=0), dist.Normal()) if self.intercept is True else self.intercept
             )
-        at = getattr(self.intercept, "at", None)
-        for name, value in {
-            "prior_sd": self.prior_sd,
-            "gate_sd": self.gate_sd,
-            "intercept": at,
-        }.items():
-            mixing.check_fits(name, value, X.shape[1:], "the columns of X")
-        for name in ("prior_correlation", "gate_correlation"):
-            if (factor := getattr(self, name)) is not None and len(factor) != X.shape[1]:
-                raise ValueError(f"{name} is for {len(factor)} columns, but X has {X.shape[1]}.")
-        if y is None:
-            return Prepared(self, {"X": X})
-        y = targets(y, len(X))
-        return Prepared(self._with_defaults(X, y), {"X": X, "y": y})
+            refuse_exact_fit(**reduce_data(X, y, np.asarray, level), intercept=level)
 
-    def _with_defaults(self, X: Array, y: Array) -> Self:
-        axes = PrincipalAxes.of(X, centred=defaults.is_free(self.intercept))
-        output, model = defaults.output_scale(y, self.intercept), self
-        if self.noise_sd is None:
-            spare_rows = len(y) - self.count * X.shape[1]
-            model = replace(model, noise_sd=defaults.default_noise_sd(output, spare_rows))
+    def defaults(self, X: Array, y: Array) -> dict[str, object]:
+        axes, output = (
+            PrincipalAxes.of(X, centred=is_free(self.intercept)),
+            output_scale(y, self.intercept),
+        )
+        spare_rows = len(y) - self.count * X.shape[1]
+        found: dict[str, object] = {"noise_sd": default_noise_sd(output, spare_rows)}
         if self.prior_sd is None:
             # An expert for a small part of the inputs can be steep, and stray far from y elsewhere.
             output = Scale(output.centre, np.maximum(output.spread, self._reach(X, y)))
-            sd, correlation = g_prior(axes, WEAK * output.spread)
-            model = replace(model, prior_sd=sd, prior_correlation=correlation)
+            found["prior_sd"], found["prior_correlation"] = g_prior(axes, WEAK * output.spread)
         if self.gated and self.gate_sd is None:
             gate = self._default_gate(X, y)
             bias = dist.Normal(np.zeros(()), GATE_WIDTH * gate.level_sd, validate_args=False)
-            model = replace(
-                model,
-                gate_sd=GATE_WIDTH * gate.sd,
-                gate_correlation=gate.correlation,
-                gate_intercept=Centred(gate.at, bias),
-            )
-        intercept = defaults.default_intercept(self.intercept, axes.columns, output)
-        return replace(model, intercept=intercept)
+            found |= {"gate_sd": GATE_WIDTH * gate.sd, "gate_correlation": gate.correlation}
+            found["gate_intercept"] = Centred(gate.at, bias)
+        return noise_and_intercept(axes.columns, output, spare_rows) | found
 
     def _rough(self, X: Array, y: Array, rng: np.random.Generator | None = None) -> RoughLines:
         offset = self.intercept if isinstance(self.intercept, float) else 0.0
-        free = defaults.is_free(self.intercept)
+        free = is_free(self.intercept)
         return rough_lines(rng or np.random.default_rng(0), X, y - offset, self.count, free=free)
 
     def _reach(self, X: Array, y: Array) -> float:
@@ -187,19 +178,16 @@ class MixtureOfExperts:
         )
 
     def notes(self, X: Array, y: Array) -> list[str]:
-        notes = [] if self.prior_correlation is None else linear_notes(self, X)
+        notes = (
+            []
+            if self.prior_correlation is None
+            else regression_notes(X, self.intercept, self.noise_sd)
+        )
         if self.gate_correlation is not None and self._default_gate(X, y).unbounded:
             notes.append(
                 "The experts' regions hardly overlap, so the prior decides how sharp the gate is."
             )
         return notes
-
-    def shortcut(self, X: Array, y: Array) -> None:
-        """There is none, but this is where a fit with no noise to learn is refused."""
-        if isinstance(self.noise_sd, dist.Distribution):
-            refuse_exact_fit(
-                **reduce_data(X, y, np.asarray, self.intercept), intercept=self.intercept
-            )
 
     def starts(self, rng: np.random.Generator, X: Array, y: Array) -> list[dict[str, Any]]:
         rough, at = self._rough(X, y, rng), getattr(self.intercept, "at", np.zeros(X.shape[1]))
@@ -208,20 +196,20 @@ class MixtureOfExperts:
         for w, at_zero, noise_sd in zip(rough.slopes, rough.levels, rough.noise_sds, strict=True):
             start = {"w": w, level: at_zero + w @ at, "gate_w": 0.0, "gate_bias": 0.0}
             if isinstance(self.noise_sd, dist.Distribution):
-                start["noise_sd"] = mixing.unconstrained(self.noise_sd, noise_sd)
+                start["noise_sd"] = priors.unconstrained(self.noise_sd, noise_sd)
             starts.append(start)
         return starts
 
-    def proposals(self, **_: Any) -> int:
-        return mixing.count_swaps(self.count, self.symmetry).always
+    def proposals(self, **_: object) -> int:
+        return count_swaps(self.count, self.symmetry).always
 
-    def swaps(self, **_: Any) -> int:
-        return mixing.count_swaps(self.count, self.symmetry).while_jumping
+    def swaps(self, **_: object) -> int:
+        return count_swaps(self.count, self.symmetry).while_jumping
 
-    def propose(self, key: Any, index: Any, z: dict[str, Any], **_: Any) -> tuple[Any, Any]:
-        return mixing.swap_two(key, {name: z[name] for name in BY_EXPERT if name in z}, self.count)
+    def propose(self, key: jax.Array, index: jax.Array, z: Unconstrained, **_: object) -> Proposal:
+        return swap_two(key, {name: z[name] for name in BY_EXPERT if name in z}, self.count)
 
-    def exact(self, X: Any, y: Any) -> Posterior:
+    def exact(self, X: ArrayLike, y: ArrayLike) -> Posterior:
         model, data, _ = self.prepare(X, y)
         if not isinstance(model.weights, np.ndarray) or isinstance(
             model.prior_sd, dist.Distribution
@@ -230,12 +218,12 @@ class MixtureOfExperts:
         posterior = experts_posterior(
             data["X"],
             data["y"],
-            lambda rows: inputs(rows, data["X"].shape[1]),
+            lambda rows: new_rows(rows, data["X"].shape[1]),
             gate=model.weights,
             prior_sd=model.prior_sd,
             correlation=model.prior_correlation,
             noise_sd=for_exact(model.noise_sd),
-            intercept=defaults.intercept_for_exact(model.intercept),
+            intercept=intercept_for_exact(model.intercept),
         )
         return replace(posterior, symmetry=model.symmetry)
 
@@ -248,12 +236,3 @@ class MixtureOfExperts:
             "X": X,
             "y": y,
         }
-
-
-def _one_each(intercept: Intercept, count: int) -> Intercept:
-    """Give each expert its own intercept, under the same prior."""
-    if isinstance(intercept, Centred):
-        return replace(intercept, prior=intercept.prior.expand([count]).to_event(1))
-    if isinstance(intercept, dist.Distribution):
-        return intercept.expand([count]).to_event(1)
-    return intercept

@@ -1,47 +1,67 @@
 """Gaussian process regression (KCL-4)."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+from numpy.typing import ArrayLike
 
+from workbench.contract import Story, is_vetted, vetted
 from workbench.exact.gp import gp_posterior
 from workbench.exact.kernels import variances
 from workbench.exact.posterior import Posterior
-from workbench.models import _kernel_tree as tree
-from workbench.models._defaults import Scale, default_noise_sd
-from workbench.models._gp_algebra import JITTER, NOISE_FLOOR, Process, cholesky
-from workbench.models._gp_shortcuts import Diagonalised, Marginal, Tabulated
-from workbench.models._inputs import inputs, targets
-from workbench.models._settings import Setting, check_setting, for_exact, setting
-from workbench.models._text import describe_setting
-from workbench.models.kernels import Kernel, SquaredExponential, check_kernel, log_normal
-from workbench.results import Array, Prepared, Values
-
-__all__ = ["GaussianProcess"]
+from workbench.models.defaults.scales import Scale, default_noise_sd, log_normal, output_scale
+from workbench.models.kernels import Kernel, SquaredExponential, check_kernel
+from workbench.models.parts import kernel_tree as tree
+from workbench.models.parts import priors
+from workbench.models.parts.gp_algebra import JITTER, NOISE_FLOOR, Process, cholesky
+from workbench.models.parts.inputs import Matrix, Numbers, new_rows
+from workbench.models.parts.model import Model
+from workbench.models.parts.references import for_exact, kernel_for_exact
+from workbench.models.parts.settings import Positive, Real, Setting, Switch, is_learnt, setting
+from workbench.models.shortcuts.gp import Diagonalised, Marginal, Tabulated
+from workbench.results import Array, Tensor, Values
 
 MOST_ROWS = 3000
 
 
+def _read_kernel(name: str, kernel: Any) -> Kernel:
+    kernel = SquaredExponential() if kernel is None else kernel
+    check_kernel(kernel)
+    tree.check_names(kernel)
+    return kernel
+
+
+@vetted
 @dataclass(frozen=True)
-class GaussianProcess:
+class GaussianProcess(Model):
     """A Gaussian process observed with noise. X is (n, d) and y is (n,).
 
     Model:      f ~ N(mean, C),  C_ij = kernel(x_i, x_j),  y | f ~ N(f, noise_sd² I)
     Marginal:   y ~ N(mean, K),  K = C + noise_sd² I
     Posterior:  f | y ~ N(mean + C K⁻¹ (y - mean), C - C K⁻¹ C)
 
-    With `latent=False` the story is the marginal, and f is not drawn.
+    Args:
+        kernel: One of the kernels, or a sum or product of them.
+        noise_sd: Left out, it is learnt.
+        mean: Left out, it is fixed at the mean of y.
+        latent: If False, the story is the marginal, and f is not drawn.
+
+    Example:
+        >>> _, data = GaussianProcess.example()
+        >>> fit = wb.fit(GaussianProcess(Matern52(amplitude=1.0)), data)
+        >>> fit.draws["f"].shape
+        (4, 1000, 20)
     """
 
-    kernel: Kernel = field(default_factory=SquaredExponential)
-    noise_sd: Setting = None
-    mean: Setting = None
-    latent: bool = True
+    kernel: Annotated[Kernel, _read_kernel] = field(default_factory=SquaredExponential)
+    noise_sd: Positive = None
+    mean: Real = None
+    latent: Annotated[bool, Switch()] = True
 
     dims: ClassVar = {"f": ("row",), "y": ("row",), "lengthscale": ("feature",)}
     mathematics: ClassVar = (
@@ -49,27 +69,17 @@ class GaussianProcess:
         r"y_i \mid f \sim \mathcal{N}(f_i, \sigma^2)",
         r"y \sim \mathcal{N}(m, C + \sigma^2 I)",
     )
-    __repr__ = describe_setting
 
-    def __post_init__(self) -> None:
-        if self.kernel is None:
-            object.__setattr__(self, "kernel", SquaredExponential())
-        check_kernel(self.kernel)
-        tree.check_names(self.kernel)
-        check_setting(self, "noise_sd", lower=0)
-        check_setting(self, "mean")
-        if not isinstance(self.latent, bool | np.bool_):
-            raise ValueError(f"latent must be True or False, got {self.latent!r}.")
-        object.__setattr__(self, "latent", bool(self.latent))
-
-    def __call__(self, X: Any, y: Any = None) -> None:
+    def __call__(self, X: Matrix, y: Numbers | None = None) -> None:
         _check_rows(len(X))
-        process = Process(self.kernel, self.sample_settings(), X)
-        mean = jnp.full(len(X), process.values["mean"])
+        values = {site: setting(site, value) for site, value in self.settings.items()}
+        process, mean = Process(self.kernel, values, X), jnp.full(len(X), values["mean"])
         if not self.latent:
-            numpyro.sample("y", _gaussian(mean, cholesky(process.K)), obs=y)
+            numpyro.sample(
+                "y", dist.MultivariateNormal(mean, scale_tril=cholesky(process.K)), obs=y
+            )
             return
-        f = numpyro.sample("f", _gaussian(mean, process.clean_factor()))
+        f = numpyro.sample("f", dist.MultivariateNormal(mean, scale_tril=process.clean_factor()))
         with numpyro.plate("row", len(X)):
             numpyro.sample("y", dist.Normal(f, jnp.sqrt(process.variances[1])), obs=y)
 
@@ -78,47 +88,46 @@ class GaussianProcess:
         """Every setting, fixed or learnt, by site name."""
         return tree.settings(self.kernel) | {"noise_sd": self.noise_sd, "mean": self.mean}
 
-    def sample_settings(self) -> dict[str, Any]:
-        return {site: setting(site, value) for site, value in self.settings.items()}
+    def settings_at(self, draw: Values) -> dict[str, Tensor]:
+        return {site: draw[site] if is_learnt(v) else v for site, v in self.settings.items()}
 
-    def settings_at(self, draw: Values) -> dict[str, Any]:
-        return {site: draw[site] if _is_prior(v) else v for site, v in self.settings.items()}
-
-    def prepare(self, X: Any, y: Any = None) -> Prepared:
-        X = inputs(X)
+    def check(self, X: Array, y: Array | None = None) -> None:
         tree.check_columns(self.kernel, X.shape[1])
-        if y is None:
-            return Prepared(self, {"X": X})
-        y = targets(y, len(X))
-        _check_rows(len(X))
-        # A mean that the user fixed leaves the kernel to explain how far y lies from it.
-        output = Scale.of(y - self.mean, centred=False) if _is_number(self.mean) else Scale.of(y)
-        model = replace(
-            self,
-            kernel=tree.with_defaults(self.kernel, Scale.of(X), log_normal(output.spread, 1.0)),
-            noise_sd=default_noise_sd(Scale.of(y)) if self.noise_sd is None else self.noise_sd,
-            mean=float(output.centre) if self.mean is None else self.mean,
-        )
-        if _is_prior(model.noise_sd) and len(y) > 1 and not np.ptp(y):
-            raise ValueError("y is constant, so there is no noise to learn. Fix noise_sd.")
-        return Prepared(model, {"X": X, "y": y})
+        if y is not None:
+            _check_rows(len(X))
+            if not isinstance(self.noise_sd, float) and len(y) > 1 and not np.ptp(y):
+                raise ValueError("y is constant, so there is no noise to learn. Fix noise_sd.")
 
-    def shortcut(self, X: Array, y: Array) -> tuple[Any, dict[str, Any]]:
-        if any(map(_is_prior, tree.settings(self.kernel).values())):
-            marginal = (Tabulated if Tabulated.suits(self.kernel) else Marginal)(self)
-            return marginal, marginal.data(X, y)
-        if not (self.latent or _is_prior(self.noise_sd) or _is_prior(self.mean)):
+    def leaves_out(self, name: str) -> bool:
+        return name == "kernel" or super().leaves_out(name)  # a kernel keeps what it was given
+
+    def defaults(self, X: Array, y: Array) -> dict[str, object]:
+        # A mean that the user fixed leaves the kernel to explain how far y lies from it.
+        output = output_scale(y, self.mean if isinstance(self.mean, float) else True)
+        kernel = tree.with_defaults(self.kernel, Scale.of(X), log_normal(output.spread, 1.0))
+        return {
+            "kernel": kernel,
+            "noise_sd": default_noise_sd(Scale.of(y)),
+            "mean": float(output.centre),
+        }
+
+    def shortcut(self, X: Array, y: Array) -> tuple[Story, dict[str, Any]]:
+        if not (self.latent or any(map(is_learnt, self.settings.values()))):
             raise ValueError(
                 "With every setting fixed and latent=False there is nothing to sample. "
                 "Leave latent on, or use model.exact(X, y)."
             )
-        return Diagonalised(self.mean, self.noise_sd, self.latent), Diagonalised.data(self, X, y)
+        fixed = not any(map(is_learnt, tree.settings(self.kernel).values()))
+        form = (Diagonalised if fixed else Tabulated if Tabulated.suits(self.kernel) else Marginal)(
+            self
+        )
+        return form, form.data(X, y)
 
     def notes(self, X: Array, y: Array) -> list[str]:
-        if not all(type(f).__module__ == Kernel.__module__ for f in tree.factors(self.kernel)):
+        if not all(is_vetted(type(factor)) for factor in tree.factors(self.kernel)):
             return []  # a user's own kernel has no NumPy form
-        typical = {s: for_exact(v).typical if _is_prior(v) else v for s, v in self.settings.items()}
-        floor = np.sqrt(NOISE_FLOOR * variances(tree.for_exact(self.kernel), typical, X).mean())
+        typical = {site: priors.typical(value) for site, value in self.settings.items()}
+        floor = np.sqrt(NOISE_FLOOR * variances(kernel_for_exact(self.kernel), typical, X).mean())
         if typical["noise_sd"] > 3 * floor:
             return []
         return [
@@ -126,16 +135,20 @@ class GaussianProcess:
             "sd; with less, float64 cannot factor the covariance. Centre X or lower the amplitude."
         ]
 
-    def clean_predictive(self, draw: Values, new_X: Any, X: Any, y: Any) -> tuple[Any, Any, Any]:
+    def clean_predictive(
+        self, draw: Values, new_X: Tensor, X: Tensor, y: Tensor
+    ) -> tuple[Tensor, ...]:
         """The mean and variance of f at new rows, and the noise variance, given the settings."""
         process = Process(self.kernel, self.settings_at(draw), X)
         return *process.clean_output(new_X, y), jnp.full(len(new_X), sum(process.variances))
 
-    def predictive(self, draw: Values, new_X: Any, X: Any, y: Any) -> dist.Distribution:
+    def predictive(self, draw: Values, new_X: Tensor, X: Tensor, y: Tensor) -> dist.Distribution:
         mean, variance, noise = self.clean_predictive(draw, new_X, X, y)
         return dist.Normal(mean, jnp.sqrt(variance + noise))
 
-    def new_outputs(self, key: Any, draw: Values, new_X: Any, X: Any, y: Any, noisy: bool) -> Any:
+    def new_outputs(
+        self, key: Tensor, draw: Values, new_X: Tensor, X: Tensor, y: Tensor, noisy: bool
+    ) -> jax.Array:
         """One joint draw of f at new rows, or of y if `noisy`."""
         _check_rows(len(new_X))
         clean_key, noise_key = jax.random.split(key)
@@ -143,23 +156,23 @@ class GaussianProcess:
         f = process.draw_new(clean_key, new_X, y)
         return f + noisy * jnp.sqrt(sum(process.variances)) * jax.random.normal(noise_key, f.shape)
 
-    def pointwise(self, draw: Values, X: Any, y: Any) -> Any:
+    def pointwise(self, draw: Values, X: Tensor, y: Tensor) -> jax.Array:
         return Process(self.kernel, self.settings_at(draw), X).leave_one_out(y)
 
-    def replicate(self, key: Any, draw: Values, X: Any, y: Any) -> Any:
+    def replicate(self, key: Tensor, draw: Values, X: Tensor, y: Tensor) -> Tensor:
         clean_key, noise_key = jax.random.split(key)
         process = Process(self.kernel, self.settings_at(draw), X)
         f = draw["f"] if self.latent else process.draw_clean(clean_key, y)
         return f + jnp.sqrt(process.variances[1]) * jax.random.normal(noise_key, y.shape)
 
-    def exact(self, X: Any, y: Any) -> Posterior:
+    def exact(self, X: ArrayLike, y: ArrayLike) -> Posterior:
         model, data, _ = self.prepare(X, y)
         return gp_posterior(
             data["X"],
             data["y"],
-            tree.for_exact(model.kernel),
+            kernel_for_exact(model.kernel),
             {site: for_exact(value) for site, value in model.settings.items()},
-            read_rows=lambda rows: inputs(rows, data["X"].shape[1]),
+            read_rows=lambda rows: new_rows(rows, data["X"].shape[1]),
             latent=self.latent,
             jitter=JITTER,
             noise_floor=NOISE_FLOOR,
@@ -172,18 +185,6 @@ class GaussianProcess:
         y = np.sin(X[:, 0]) + 0.3 * rng.normal(size=20)
         kernel = SquaredExponential(amplitude=1.0, lengthscale=dist.LogNormal(0.0, 0.4))
         return cls(kernel, noise_sd=dist.LogNormal(-1.0, 0.4), mean=0.0), {"X": X, "y": y}
-
-
-def _gaussian(mean: Any, factor: Any) -> dist.Distribution:
-    return dist.MultivariateNormal(mean, scale_tril=factor)
-
-
-def _is_prior(value: Setting) -> bool:
-    return isinstance(value, dist.Distribution)
-
-
-def _is_number(value: Setting) -> bool:
-    return isinstance(value, float)
 
 
 def _check_rows(count: int) -> None:

@@ -6,31 +6,26 @@ its position is added: `trend_amplitude`, `lengthscale_2`.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
 
-from workbench.models._defaults import Scale
-from workbench.models._settings import Setting, check_setting
+from workbench.contract import vetted
+from workbench.models.defaults.scales import Scale, log_normal
+from workbench.models.parts.model import Settings
+from workbench.models.parts.settings import InRange, Positive, Setting, shape_of
 from workbench.results import Array
 
-__all__ = [
-    "Linear",
-    "Matern32",
-    "Matern52",
-    "Periodic",
-    "Product",
-    "SquaredExponential",
-    "Sum",
-    "White",
-]
+LENGTHSCALE_LOG_SD = 1.25  # the sd of a default length scale's logarithm
 
-LENGTHSCALE_DOUBT = 1.25  # the sd of a default length scale's logarithm
+Scales = Annotated[Setting, InRange(0, axes=1, learnt_axes=1)]  # one, or one for each input
+Units = Annotated[float | Array, InRange(0, axes=1, learnt_axes=None)]
+Origin = Annotated[float | Array, InRange(axes=1, learnt_axes=None)]
 
 
-class Kernel:
+class Kernel(Settings):
     def __add__(self, other: "Kernel") -> "Sum":
         return Sum(self, other)
 
@@ -42,23 +37,19 @@ class Kernel:
 class Factor(Kernel):
     """amplitude² times a `correlation` between inputs, whose last axis runs over the columns."""
 
-    amplitude: Setting = None
+    amplitude: Positive = None
     name: str = field(default="", kw_only=True)
 
     learnable: ClassVar[tuple[str, ...]] = ("amplitude",)
     constant: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
-        for name in self.learnable:
-            check_setting(self, name, lower=0, ndim=int(name != "amplitude"))
-        for name in self.constant:
-            if isinstance(getattr(self, name), dist.Distribution):
-                raise ValueError(f"{name} cannot be learnt; give one number, or one a column.")
-            check_setting(self, name, lower=0 if name == "units" else -np.inf, ndim=1)
+        super().__post_init__()
         if not isinstance(self.name, str) or not f"{self.name}_".isidentifier():
             raise ValueError(f"A kernel's name must be one word, got {self.name!r}.")
 
-    def correlation(self, own: Mapping[str, Any], pairs: "Pairs") -> Any:
+    def correlation(self, own: Mapping[str, jax.Array], pairs: "Pairs") -> jax.Array:
+        """Between each pair of inputs, given the values of this kernel's `own` settings."""
         raise NotImplementedError
 
     def with_defaults(self, columns: Scale, amplitude: Setting) -> Self:
@@ -91,17 +82,18 @@ class Stationary(Factor):
     `units`, their standard deviations.
     """
 
-    lengthscale: Setting = None
+    lengthscale: Scales = None
     per_input: bool = field(default=False, kw_only=True)
-    units: float | Array = field(default=1.0, kw_only=True)
+    units: Units = field(default=1.0, kw_only=True)
 
     learnable: ClassVar = ("amplitude", "lengthscale")
     constant: ClassVar = ("units",)
 
-    def profile(self, squared: Any) -> Any:
+    def profile(self, squared: jax.Array) -> jax.Array:
+        """The correlation at r²."""
         raise NotImplementedError
 
-    def correlation(self, own: Mapping[str, Any], pairs: Pairs) -> Any:
+    def correlation(self, own: Mapping[str, jax.Array], pairs: Pairs) -> jax.Array:
         if pairs.distances is None:
             return self.profile(pairs.squared_distances(own["lengthscale"] * self.units))
         return self.profile(pairs.distances * own["lengthscale"] ** -2.0)
@@ -114,45 +106,49 @@ class Stationary(Factor):
             return kernel
         typical = np.sqrt(count) / 2  # distances between standardised rows grow as √columns
         if not self.per_input and count > 1:
-            prior = log_normal(typical, LENGTHSCALE_DOUBT)
+            prior = log_normal(typical, LENGTHSCALE_LOG_SD)
             return replace(kernel, lengthscale=prior, units=columns.spread)
         spread = columns.spread / self.units
-        prior = log_normal(typical * (spread if self.per_input else spread[0]), LENGTHSCALE_DOUBT)
+        prior = log_normal(typical * (spread if self.per_input else spread[0]), LENGTHSCALE_LOG_SD)
         return replace(kernel, lengthscale=prior)
 
 
+@vetted
 @dataclass(frozen=True)
 class SquaredExponential(Stationary):
     """amplitude² exp(-r² / 2), where r is the distance in length scales."""
 
-    def profile(self, squared: Any) -> Any:
+    def profile(self, squared: jax.Array) -> jax.Array:
         return jnp.exp(-0.5 * squared)
 
 
+@vetted
 @dataclass(frozen=True)
 class Matern32(Stationary):
     """amplitude² (1 + s) exp(-s), where s is √3 times the distance in length scales."""
 
-    def profile(self, squared: Any) -> Any:
+    def profile(self, squared: jax.Array) -> jax.Array:
         s = _root(3 * squared)
         return (1 + s) * jnp.exp(-s)
 
 
+@vetted
 @dataclass(frozen=True)
 class Matern52(Stationary):
     """amplitude² (1 + s + s² / 3) exp(-s), where s is √5 times the distance in length scales."""
 
-    def profile(self, squared: Any) -> Any:
+    def profile(self, squared: jax.Array) -> jax.Array:
         s = _root(5 * squared)
         return (1 + s + 5 / 3 * squared) * jnp.exp(-s)
 
 
+@vetted
 @dataclass(frozen=True)
 class Periodic(Factor):
     """amplitude² exp(-2 Σ_j sin²(π (x_j - x'_j) / period) / lengthscale²)."""
 
-    lengthscale: Setting = None
-    period: Setting = None
+    lengthscale: Scales = None
+    period: Scales = None
 
     learnable: ClassVar = ("amplitude", "lengthscale", "period")
 
@@ -161,10 +157,10 @@ class Periodic(Factor):
             raise ValueError("Periodic needs a period: a number, or a prior around your guess.")
         super().__post_init__()
 
-    def correlation(self, own: Mapping[str, Any], pairs: Pairs) -> Any:
+    def correlation(self, own: Mapping[str, jax.Array], pairs: Pairs) -> jax.Array:
         """A squared exponential on a circle, which takes one sine a row and not one a pair."""
 
-        def on_circle(x: Any) -> Any:
+        def on_circle(x: jax.Array) -> jax.Array:
             phase = 2 * np.pi * (x - pairs.origin) / own["period"]
             return jnp.concatenate([f(phase) / own["lengthscale"] for f in (jnp.cos, jnp.sin)], -1)
 
@@ -177,18 +173,19 @@ class Periodic(Factor):
         return replace(kernel, lengthscale=log_normal(1.0, 0.75)) if missing else kernel
 
 
+@vetted
 @dataclass(frozen=True)
 class Linear(Factor):
     """amplitude² z·z', where z = (x - origin) / units. A default amplitude standardises x."""
 
-    origin: float | Array = field(default=0.0, kw_only=True)
-    units: float | Array = field(default=1.0, kw_only=True)
+    origin: Origin = field(default=0.0, kw_only=True)
+    units: Units = field(default=1.0, kw_only=True)
 
     constant: ClassVar = ("origin", "units")
 
-    def correlation(self, own: Mapping[str, Any], pairs: Pairs) -> Any:
+    def correlation(self, own: Mapping[str, jax.Array], pairs: Pairs) -> jax.Array:
         a, b = ((x - self.origin) / self.units for x in (pairs.a, pairs.b))
-        return sum(a[..., j] * b[..., j] for j in range(a.shape[-1]))
+        return jnp.asarray(sum(a[..., j] * b[..., j] for j in range(a.shape[-1])))
 
     def with_defaults(self, columns: Scale, amplitude: Setting) -> Self:
         if self.amplitude is not None:
@@ -198,11 +195,12 @@ class Linear(Factor):
         return replace(self, amplitude=amplitude, origin=origin, units=units)
 
 
+@vetted
 @dataclass(frozen=True)
 class White(Factor):
     """amplitude² between an observation and itself, and 0 between two, even at one input."""
 
-    def correlation(self, own: Mapping[str, Any], pairs: Pairs) -> Any:
+    def correlation(self, own: Mapping[str, jax.Array], pairs: Pairs) -> jax.Array:
         return jnp.broadcast_to(pairs.same, (pairs.a[..., 0] + pairs.b[..., 0]).shape)
 
 
@@ -216,28 +214,22 @@ class Join(Kernel):
         check_kernel(self.right)
 
 
+@vetted
 @dataclass(frozen=True)
 class Sum(Join):
     """left + right: the covariance of the sum of two independent processes."""
 
 
+@vetted
 @dataclass(frozen=True)
 class Product(Join):
     """left * right. Amplitudes multiply, so only one that is left out is learnt."""
 
 
-def check_kernel(kernel: Any) -> None:
+def check_kernel(kernel: object) -> None:
     if not isinstance(kernel, Kernel):
         raise ValueError(f"Expected a kernel, such as SquaredExponential(), got {kernel!r}.")
 
 
-def shape_of(value: Any) -> tuple[int, ...]:
-    return value.shape() if isinstance(value, dist.Distribution) else np.shape(value)
-
-
-def log_normal(median: Any, doubt: float) -> dist.Distribution:
-    return dist.LogNormal(np.log(median), doubt, validate_args=False)
-
-
-def _root(squared: Any) -> Any:
+def _root(squared: jax.Array) -> jax.Array:
     return jnp.sqrt(squared + 1e-36)  # its derivatives must be finite at zero distance

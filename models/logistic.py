@@ -1,111 +1,77 @@
 """Logistic and softmax regression, with or without flipped labels (CAM-1, WS-5 to WS-8)."""
 
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import ClassVar, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+from numpy.typing import ArrayLike
 
+from workbench.contract import Story, vetted
 from workbench.exact.logistic import logistic_posterior
 from workbench.exact.posterior import Posterior
-from workbench.models import _defaults as defaults
-from workbench.models._defaults import Centred, Intercept
-from workbench.models._inputs import inputs, labels
-from workbench.models._logistic_prior import LogisticPrior, unit_information_prior
-from workbench.models._logistic_sampling import SampledLogistic, Whitened, signed_columns
-from workbench.models._separation import is_separable
-from workbench.models._settings import Setting, check_correlation, check_setting, for_exact, setting
-from workbench.models._text import describe_setting
-from workbench.models._whitening import PrincipalAxes, design_notes
-from workbench.models.linear import MOST_WEIGHTS
-from workbench.results import Array, Prepared
+from workbench.models.defaults.logistic import (
+    LogisticPrior,
+    separation_notes,
+    unit_information_prior,
+)
+from workbench.models.defaults.whitening import design_notes
+from workbench.models.parts.inputs import Labels, Matrix, new_rows
+from workbench.models.parts.labels import noisy_labels
+from workbench.models.parts.linear import (
+    MOST_WEIGHTS,
+    Centred,
+    Intercept,
+    is_free,
+    linear_output,
+    prior_factor,
+    weight_prior,
+)
+from workbench.models.parts.model import Model, check_limit
+from workbench.models.parts.references import for_exact
+from workbench.models.parts.settings import (
+    ClassCount,
+    Correlation,
+    FlipRate,
+    PositiveEach,
+    is_learnt,
+    setting,
+)
+from workbench.models.shortcuts.logistic import NonCentredWeights, SignedMargins, signed_columns
+from workbench.results import Array, Tensor
 
-__all__ = ["LogisticRegression"]
 
-MOST_CLASSES = 100
-
-
+@vetted
 @dataclass(frozen=True)
-class LogisticRegression:
+class LogisticRegression(Model):
     """A linear classifier with a Gaussian prior on the weights. X is (n, d); y holds any labels.
 
     Two classes:  w ~ N(0, prior_sd² I),  P(larger label) = ε + (1 - 2ε) s(intercept + w'x)
     More:         w is (d, classes), and the sigmoid s becomes a softmax. A label that is flipped,
                   with probability ε, becomes any other with equal chance.
 
-    The mode maximises the log likelihood minus λ‖w‖², with λ = 1 / (2 prior_sd²). A fixed
-    `prior_sd` may have one value for each column. Left out, the prior follows the Fisher
-    information, and `prior_correlation` holds the Cholesky factor of its correlation. `classes` is
-    their number, counted if left out.
+    The mode maximises the log likelihood minus λ‖w‖², with λ = 1 / (2 prior_sd²).
+
+    Args:
+        prior_sd: As for `LinearRegression`. Left out, the prior follows the Fisher information.
+        epsilon: ε, from 0 to 1/2, or a prior within that range.
+        intercept, prior_correlation: As for `LinearRegression`.
+        classes: Their number. It is counted if left out.
+
+    Example:
+        >>> _, data = LogisticRegression.example()
+        >>> fit = wb.fit(LogisticRegression(), data)
+        >>> fit.draws["w"].shape
+        (4, 1000, 2)
     """
 
-    prior_sd: Setting = None
-    epsilon: Setting = 0.0
+    prior_sd: PositiveEach = None
+    epsilon: FlipRate = None
     intercept: Intercept = True
-    classes: int | None = None
-    prior_correlation: Array | None = None
-    __repr__ = describe_setting
-
-    def __post_init__(self) -> None:
-        learnt = isinstance(self.prior_sd, dist.Distribution)
-        check_setting(self, "prior_sd", lower=0, ndim=0 if learnt else 1)
-        check_correlation(self)
-        if self.epsilon is None:
-            object.__setattr__(self, "epsilon", 0.0)
-        check_setting(self, "epsilon", 0, 0.5, closed=True)
-        defaults.check_intercept(self)
-        if self.classes is not None:
-            if not isinstance(self.classes, int | np.integer) or self.classes < 2:
-                raise ValueError(f"classes must be a count of 2 or more, got {self.classes!r}.")
-            object.__setattr__(self, "classes", int(self.classes))
-
-    def __call__(self, X: Any, y: Any = None) -> None:
-        _, logits, epsilon = self.tell_prior(X)
-        if not self._outputs:
-            logits = jnp.stack([jnp.zeros_like(logits), logits], axis=-1)
-        with numpyro.plate("row", len(X)):
-            numpyro.sample("y", flipped_categorical(logits, epsilon), obs=y)
-
-    def tell_prior(self, X: Any) -> tuple[Any, Any, Any]:
-        """Inside a story: the weights, the logits at X, and ε."""
-        sd, size = setting("prior_sd", self.prior_sd), X.shape[-1]
-        if not self._outputs:
-            prior = defaults.weight_prior(sd, self.prior_correlation, size)
-        elif self.prior_correlation is None:
-            zeros = jnp.zeros((size, *self._outputs))
-            prior = dist.Normal(zeros, jnp.reshape(sd, (-1, 1))).to_event(2)
-        else:
-            factor = defaults.prior_factor(sd, self.prior_correlation)
-            prior = dist.MatrixNormal(
-                jnp.zeros((size, *self._outputs)), factor, jnp.eye(self._outputs[0])
-            )
-        w = numpyro.sample("w", prior)
-        logits = defaults.linear_output(self._intercepts(), X, w)
-        return w, logits, setting("epsilon", self.epsilon)
-
-    @property
-    def _outputs(self) -> tuple[int, ...]:
-        """The shape of one row's logits."""
-        return (self.classes,) if self.classes and self.classes > 2 else ()
-
-    def _intercepts(self) -> Intercept:
-        """The intercept, with its prior repeated for each logit."""
-
-        def repeated(prior: Any) -> Any:
-            shared = not self._outputs or not isinstance(prior, dist.Distribution)
-            return prior if shared else prior.expand(self._outputs).to_event(1)
-
-        if isinstance(self.intercept, Centred):
-            return Centred(self.intercept.at, repeated(self.intercept.prior))
-        return repeated(self.intercept)
-
-    @property
-    def dims(self) -> dict[str, tuple[str, ...]]:
-        each = ("class",) if self._outputs else ()
-        return {"w": ("feature", *each), "intercept": each, "centred_intercept": each}
+    classes: ClassCount | None = None
+    prior_correlation: Correlation | None = None
 
     mathematics: ClassVar = (
         r"w \sim \mathcal{N}(0, C)",
@@ -113,113 +79,97 @@ class LogisticRegression:
         r"P(y_i = k \mid w) = (1 - \epsilon) \, p_{ik} + \epsilon \, (1 - p_{ik}) / (K - 1)",
     )
 
-    def prepare(self, X: Any, y: Any = None) -> Prepared:
-        X = inputs(X)
-        if y is None:
-            self._check_weights(X.shape[1])
-            return Prepared(self, {"X": X})
-        classes, y = self._labels(y, len(X))
-        model = replace(self, classes=len(classes))
-        model._check_weights(X.shape[1])
-        if self.prior_sd is None or self.intercept is True:
-            prior = model._default_prior(X, y)
-            if self.prior_sd is None:
-                model = replace(model, prior_sd=prior.sd, prior_correlation=prior.correlation)
-            if self.intercept is True:
-                level = dist.Normal(np.zeros(()), prior.level_sd, validate_args=False)
-                model = replace(model, intercept=Centred(prior.at, level))
-        return Prepared(model, {"X": X, "y": y}, classes)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set("epsilon", 0.0 if self.epsilon is None else self.epsilon)
 
-    def _default_prior(self, X: Array, y: Array) -> LogisticPrior:
-        offset = self.intercept if isinstance(self.intercept, float) else 0.0
-        return unit_information_prior(
-            X,
-            y,
-            self.classes or 2,
-            centred=defaults.is_free(self.intercept),
-            offset=0.0 if self._outputs else offset,  # a softmax ignores what all classes share
-            epsilon=self.epsilon if isinstance(self.epsilon, float) else None,
+    def __call__(self, X: Matrix, y: Labels | None = None) -> None:
+        w = numpyro.sample("w", self._weight_prior(X.shape[1], setting("prior_sd", self.prior_sd)))
+        logits = linear_output(self.intercept, X, w)
+        epsilon = setting("epsilon", self.epsilon)
+        with numpyro.plate("row", len(X)):
+            numpyro.sample("y", noisy_labels(logits, epsilon), obs=y)
+
+    def _weight_prior(self, size: int, sd: Tensor) -> dist.Distribution:
+        """Each class's column of weights has the same prior."""
+        if not self._outputs:
+            return weight_prior(size, sd, self.prior_correlation)
+        zeros = jnp.zeros((size, *self._outputs))
+        if self.prior_correlation is None:
+            return dist.Normal(zeros, jnp.reshape(sd, (-1, 1))).to_event(2)
+        return dist.MatrixNormal(
+            zeros, prior_factor(sd, self.prior_correlation), jnp.eye(zeros.shape[1])
         )
 
     @property
-    def _flips(self) -> bool:
-        return isinstance(self.epsilon, dist.Distribution) or bool(self.epsilon)
-
-    def _labels(self, y: Any, rows: int) -> tuple[Array, Array]:
-        """Where some of a stated number of classes do not occur, the labels must be positions."""
-        if self._outputs:
-            given, every = np.asarray(y), np.arange(self._outputs[0])
-            if given.shape == (rows,) and given.dtype.kind in "iu" and np.isin(given, every).all():
-                return every, given.astype(int)
-        classes, y = labels(y, rows)
-        measured = classes.dtype.kind == "f" and len(classes) > 2 and np.any(classes % 1)
-        if measured or len(classes) > MOST_CLASSES:
-            raise ValueError(
-                f"y has {len(classes):,} distinct values, and a classifier takes up to "
-                f"{MOST_CLASSES} words or whole numbers. If y is a measurement, use a regression."
-            )
-        if self.classes not in (None, len(classes)):
-            raise ValueError(f"The model has {self.classes} classes, but y has {len(classes)}.")
-        return classes, y
-
-    def _check_weights(self, columns: int) -> None:
-        if (size := columns * max(self._outputs, default=1)) > MOST_WEIGHTS:
-            raise ValueError(
-                f"The model would have {size:,} weights; the limit is {MOST_WEIGHTS:,}."
-            )
-        sized = {"prior_sd": self.prior_sd, "prior_correlation": self.prior_correlation}
-        for name, value in (sized | {"intercept": self._centre}).items():
-            if isinstance(value, np.ndarray) and len(value) != columns:
-                raise ValueError(f"{name} is for {len(value)} columns, but X has {columns}.")
+    def _outputs(self) -> tuple[int, ...]:
+        """The shape of one row's logits."""
+        return (self.classes,) if self.classes and self.classes > 2 else ()
 
     @property
-    def _centre(self) -> Array | None:
-        return self.intercept.at if isinstance(self.intercept, Centred) else None
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        each = ("class",) if self._outputs else ()
+        return {"w": ("feature", *each), "intercept": each, "centred_intercept": each}
+
+    def check(self, X: Array, classes: Array | None = None) -> None:
+        count = self.classes or (2 if classes is None else len(classes))
+        check_limit(X.shape[1] * (count if count > 2 else 1), MOST_WEIGHTS)
+        self.check_columns(X.shape[1], "prior_sd", "prior_correlation", "intercept")
+
+    def defaults(self, X: Array, y: Array, classes: Array) -> dict[str, object]:
+        found: dict[str, object] = {"classes": len(classes)}
+        if self.prior_sd is None or self.intercept is True:
+            prior = self._default_prior(X, y, len(classes))
+            level = dist.Normal(np.zeros(()), prior.level_sd, validate_args=False)
+            found["intercept"] = Centred(prior.at, level)
+            if self.prior_sd is None:
+                found |= {"prior_sd": prior.sd, "prior_correlation": prior.correlation}
+        return found
+
+    def _default_prior(self, X: Array, y: Array, count: int) -> LogisticPrior:
+        # A softmax ignores what all the classes share.
+        offset = self.intercept if isinstance(self.intercept, float) and count == 2 else 0.0
+        epsilon = self.epsilon if isinstance(self.epsilon, float) else None
+        centred = is_free(self.intercept)
+        return unit_information_prior(X, y, count, centred=centred, offset=offset, epsilon=epsilon)
+
+    @property
+    def _flips(self) -> bool:
+        return is_learnt(self.epsilon) or bool(self.epsilon)
 
     def notes(self, X: Array, y: Array) -> list[str]:
-        centred, default = defaults.is_free(self.intercept), self.prior_correlation is not None
-        notes, design = design_notes(X, centred=centred) if default else [], X
-        if default:  # so that a boundary along a thin axis is not lost in rounding
-            axes = PrincipalAxes.of(X, centred=centred)
-            kept = axes.spanned | axes.saturated
-            design = (X - axes.columns.centre) @ (axes.unit_weights() * kept)
-        if is_separable(design, y, self.classes or 2, intercept=centred):
-            notes.append(
-                "The classes are separable, wholly or in part, so the likelihood has no maximum. "
-                "Only the prior bounds the weights, so the prior decides their size."
-            )
-        elif default and self._flips and self._default_prior(X, y).unbounded:
+        centred, default = is_free(self.intercept), self.prior_correlation is not None
+        count = self.classes or 2
+        notes = separation_notes(X, y, count, centred=centred, whiten=default)
+        if not notes and default and self._flips and self._default_prior(X, y, count).unbounded:
             notes.append(
                 "A sharp boundary with flipped labels explains the data about as well as any "
                 "other, so the prior decides the size of the weights."
             )
-        return notes
+        return [*(design_notes(X, centred=centred) if default else ()), *notes]
 
-    def shortcut(self, X: Array, y: Array) -> tuple[Any, dict[str, Array]] | None:
+    def shortcut(self, X: Array, y: Array) -> tuple[Story, dict[str, Array]] | None:
+        correlated = self.prior_correlation is not None
         if self._outputs:
-            return None if self.prior_correlation is None else (Whitened(self), {"X": X, "y": y})
-        origin = np.zeros(X.shape[1]) if self._centre is None else self._centre
-        columns = signed_columns(X, y, origin)
-        sampled = SampledLogistic(self, origin, self._flips, float(columns.shape[1] - len(X)))
-        whitened = sampled if self.prior_correlation is None else Whitened(sampled)
-        return whitened, {"columns": columns}
+            return (NonCentredWeights(self), {"X": X, "y": y}) if correlated else None
+        columns = signed_columns(X, y, getattr(self.intercept, "at", np.zeros(X.shape[1])))
+        story = SignedMargins(self, self._flips, float(columns.shape[1] - len(X)))
+        return NonCentredWeights(story) if correlated else story, {"columns": columns}
 
-    def exact(self, X: Any, y: Any) -> Posterior:
+    def exact(self, X: ArrayLike, y: ArrayLike) -> Posterior:
         model, data, classes = self.prepare(X, y)
         assert classes is not None
-        intercept = model._intercepts()
-        settings = {
-            "prior_sd": model.prior_sd,
-            "intercept": getattr(intercept, "prior", intercept) or 0.0,
-            "epsilon": model.epsilon,
-        }
+        level = getattr(model.intercept, "prior", model.intercept) or 0.0
+        if is_learnt(level) and len(classes) > 2:
+            level = level.expand([len(classes)]).to_event(1)
+        settings = {"prior_sd": model.prior_sd, "intercept": level, "epsilon": model.epsilon}
         return logistic_posterior(
             data["X"],
             data["y"],
             classes,
-            lambda rows: inputs(rows, data["X"].shape[1]),
+            lambda rows: new_rows(rows, data["X"].shape[1]),
             {name: for_exact(value) for name, value in settings.items()},
-            model._centre,
+            getattr(model.intercept, "at", None),
             model.prior_correlation,
         )
 
@@ -228,10 +178,3 @@ class LogisticRegression:
         rng = np.random.default_rng(0)
         X = rng.normal(size=(40, 2))
         return cls(), {"X": X, "y": (rng.logistic(size=40) < 0.5 + X @ [1.5, -1.0]).astype(int)}
-
-
-def flipped_categorical(logits: Any, epsilon: Any) -> dist.Distribution:
-    """A softmax over the last axis, whose label moves to any other with total probability ε."""
-    stray = epsilon / (logits.shape[-1] - 1)
-    kept = jax.nn.log_softmax(logits) + jnp.log1p(-epsilon - stray)
-    return dist.Categorical(logits=jnp.logaddexp(jnp.log(stray), kept))

@@ -1,29 +1,48 @@
 """Feed-forward neural networks of any depth (WS-1 to WS-9, TOR-4, OX-1, OX-3)."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+from numpy.typing import ArrayLike
 from scipy.special import expit
 
+from workbench.contract import Story, vetted
 from workbench.exact.linear import linear_posterior
 from workbench.exact.posterior import Posterior
-from workbench.models import _defaults as defaults
-from workbench.models import _layers as layers
-from workbench.models._defaults import Scale
-from workbench.models._inputs import inputs, numbers, targets
-from workbench.models._network_shortcut import MOST_UNITS, FreedOutputLayer
-from workbench.models._settings import Setting, check_setting, for_exact, needs_data, setting
-from workbench.models._text import describe_setting
-from workbench.models._whitening import PrincipalAxes
-from workbench.models.logistic import flipped_categorical
-from workbench.results import Array, NoReference, Prepared
-
-__all__ = ["NeuralNetwork"]
+from workbench.models.defaults.scales import WEAK, Scale, default_noise_sd
+from workbench.models.defaults.whitening import PrincipalAxes
+from workbench.models.parts import layers
+from workbench.models.parts.inputs import (
+    Labels,
+    Matrix,
+    encode_labels,
+    new_rows,
+    numbers,
+    read_numbers,
+)
+from workbench.models.parts.labels import noisy_labels
+from workbench.models.parts.model import Model
+from workbench.models.parts.references import for_exact
+from workbench.models.parts.settings import (
+    ClassCount,
+    FlipRate,
+    InRange,
+    OneOf,
+    Positive,
+    PositiveEach,
+    Switch,
+    is_learnt,
+    needs_data,
+    setting,
+)
+from workbench.models.shortcuts.features import MOST_UNITS, WhitenedOutputLayer
+from workbench.results import Array, NoReference, Tensor
 
 GAIN = 1.5  # the default prior's sd for a tanh unit's summed input, when its inputs have sd 1
 MOST_WHITENED = 500  # columns
@@ -34,6 +53,7 @@ UNUSED_SETTINGS = {
 }
 
 
+@vetted
 @dataclass(frozen=True)
 class Standardised:
     """The network takes (x - input_centre) / input_spread, and gives y in the like units.
@@ -47,13 +67,24 @@ class Standardised:
     output_spread: float = 1.0
     whitening: Array | None = None
 
-    def inputs(self, X: Any) -> Any:
-        standard = (X - self.input_centre) / self.input_spread
-        return standard if self.whitening is None else standard @ self.whitening
+
+def _read_layers(name: str, value: Any) -> tuple[int | Array, ...]:
+    def read(layer: Any) -> int | Array:
+        if isinstance(layer, int | np.integer) and not isinstance(layer, bool) and layer > 0:
+            return int(layer)
+        if np.ndim(layer) != 2 or not np.size(layer):
+            raise ValueError(
+                "A hidden layer must be a positive whole number or a matrix of weights, "
+                f"got {layer!r}."
+            )
+        return numbers(name, layer).copy()
+
+    return tuple(map(read, value if isinstance(value, tuple | list) else (value,)))
 
 
+@vetted
 @dataclass(frozen=True)
-class NeuralNetwork:
+class NeuralNetwork(Model):
     """A feed-forward network. X is (n, d) and y is (n,).
 
     Layers:   h_0 = x,  h_l = activation([h_(l-1), 1] w_l),  a = [h_L, 1] w
@@ -62,20 +93,32 @@ class NeuralNetwork:
               bernoulli  P(y = 1) = sigmoid(a)
               softmax    P(y = k) = softmax(a)_k
 
-    Each entry of `hidden` is a layer's width, or a matrix that freezes the layer. A fixed
-    `prior_sd` may have one value for each layer, the output layer included. With `epsilon`, a
-    label is flipped to another with that probability.
+    Args:
+        hidden: For each hidden layer, its width, or a matrix that freezes it.
+        activation, output: As above.
+        prior_sd: If fixed, it may have a value for each layer, the output layer included.
+        prior: Or else any prior for a single weight.
+        noise_sd: Of a Gaussian output. Left out, it is learnt.
+        epsilon: The chance that a label was flipped to another.
+        classes: The number of softmax outputs. It is counted if left out.
+        standardise: Whether the network sees its inputs, and a Gaussian y, in standard units.
+
+    Example:
+        >>> _, data = NeuralNetwork.example()
+        >>> fit = wb.fit(NeuralNetwork(hidden=2, prior_sd=0.7, noise_sd=0.6), data)
+        >>> fit.draws["w1"].shape
+        (4, 1000, 2, 2)
     """
 
-    hidden: int | Array | tuple[int | Array, ...] = 4
-    activation: Literal["tanh", "sigmoid"] = "tanh"
-    output: Literal["gaussian", "bernoulli", "softmax"] = "gaussian"
-    prior_sd: Setting = None
-    prior: dist.Distribution | None = None
-    noise_sd: Setting = None
-    epsilon: Setting = None
-    classes: int | None = None
-    standardise: bool | Standardised = True
+    hidden: Annotated[Any, _read_layers] = 4
+    activation: Annotated[str, OneOf(("tanh", "sigmoid"))] = "tanh"
+    output: Annotated[str, OneOf(tuple(UNUSED_SETTINGS))] = "gaussian"
+    prior_sd: PositiveEach = None
+    prior: Annotated[dist.Distribution | None, InRange()] = None
+    noise_sd: Positive = None
+    epsilon: FlipRate = None
+    classes: ClassCount | None = None
+    standardise: Annotated[bool | Standardised, Switch(Standardised)] = True
 
     dims: ClassVar = {"outputs": ("probe", "class"), "w": ("unit", "class")}
     mathematics: ClassVar = (
@@ -83,159 +126,70 @@ class NeuralNetwork:
         r"W_l, b_l, W, b \sim p(w) \text{, independently}",
         r"y_i \mid a_i \sim \mathcal{N}(a_i, \sigma^2) \text{, or } \mathrm{softmax}(a_i)",
     )
-    __repr__ = describe_setting
+    exclusive: ClassVar = ("prior_sd", "prior")
 
     def __post_init__(self) -> None:
-        layers.check_choice(self, "activation", ("tanh", "sigmoid"))
-        layers.check_choice(self, "output", tuple(UNUSED_SETTINGS))
-        given = self.hidden if isinstance(self.hidden, tuple | list) else (self.hidden,)
-        object.__setattr__(self, "hidden", tuple(map(_checked_layer, given)))
-        check_setting(self, "noise_sd", lower=0)
-        check_setting(self, "epsilon", 0, 0.5, closed=True)
-        learnt = isinstance(self.prior_sd, dist.Distribution)
-        check_setting(self, "prior_sd", lower=0, ndim=0 if learnt else 1)
-        if isinstance(self.prior_sd, np.ndarray) and len(self.prior_sd) != len(given) + 1:
+        super().__post_init__()
+        if isinstance(self.prior_sd, np.ndarray) and len(self.prior_sd) != len(self.hidden) + 1:
             raise ValueError(
-                f"prior_sd has {len(self.prior_sd)} values, but there are {len(given) + 1} "
+                f"prior_sd has {len(self.prior_sd)} values, but there are {len(self.hidden) + 1} "
                 "layers of weights, counting the output layer."
             )
-        if self.prior is not None:
-            if self.prior_sd is not None:
-                raise ValueError("Give prior_sd or prior, not both.")
-            if not isinstance(self.prior, dist.Distribution):
-                raise ValueError(f"prior must be a NumPyro distribution, got {self.prior!r}.")
-            check_setting(self, "prior")
-        if self.classes is not None:
-            layers.check_count(self, "classes", 2)
-        if not isinstance(self.standardise, bool | Standardised):
-            raise ValueError(f"standardise must be True or False, got {self.standardise!r}.")
+        if self.prior is not None and not is_learnt(self.prior):
+            raise ValueError(f"prior must be a NumPyro distribution, got {self.prior!r}.")
         for name in UNUSED_SETTINGS[self.output]:
             if getattr(self, name) is not None:
                 raise ValueError(f"{name} has no meaning for output={self.output!r}.")
 
-    def __call__(self, X: Any, y: Any = None) -> None:
-        units, shape = self.units(X.shape[1]), self._shapes(X.shape[1])[-1]
-        h, prior = self.tell_hidden(X)
-        a = layers.affine(h, numpyro.sample("w", prior.expand(shape).to_event()))
+    def __call__(self, X: Matrix, y: Labels | None = None) -> None:
+        units, shapes = self.units(X.shape[1]), self.shapes(X.shape[1])
+        sds = jnp.broadcast_to(
+            1.0 if self.prior else setting("prior_sd", self.prior_sd), len(shapes)
+        )
+        weights = {
+            name: numpyro.sample(
+                name, (self.prior or dist.Normal(0.0, sd)).expand(shape).to_event()
+            )
+            for name, shape, sd in zip(self._sites(), shapes, sds, strict=True)
+            if name
+        }
+        a = layers.affine(self.last_hidden_layer(X, weights), weights["w"])
         if self.output == "gaussian":
             a = units.output_centre + units.output_spread * a
             likelihood = dist.Normal(a, setting("noise_sd", self.noise_sd))
         else:
-            logits = a if self.output == "softmax" else jnp.stack([jnp.zeros_like(a), a], axis=-1)
-            likelihood = dist.Categorical(logits=logits)
-            if self.epsilon is not None:
-                likelihood = flipped_categorical(logits, setting("epsilon", self.epsilon))
+            likelihood = noisy_labels(
+                a, None if self.epsilon is None else setting("epsilon", self.epsilon)
+            )
         layers.record_outputs(a)
         with numpyro.plate("row", len(X)):
             numpyro.sample("y", likelihood, obs=y)
 
-    def tell_hidden(self, X: Any) -> tuple[Any, Any]:
-        """The story's first part. Return the last hidden layer, and an output weight's prior."""
-        units, shapes = self.units(X.shape[1]), self._shapes(X.shape[1])
-        activation = jnp.tanh if self.activation == "tanh" else jax.nn.sigmoid
-        priors: list[Any] = [self.prior] * len(shapes)
-        if self.prior is None:
-            sds = jnp.broadcast_to(setting("prior_sd", self.prior_sd), len(shapes))
-            priors = [dist.Normal(0.0, sd) for sd in sds]
-        h = units.inputs(X)
-        for index, w in enumerate(self._hidden):
-            if isinstance(w, int):
-                w = numpyro.sample(f"w{index + 1}", priors[index].expand(shapes[index]).to_event())
-            h = activation(layers.affine(h, w))
-        return h, priors[-1]
+    def last_hidden_layer(self, X: Array, weights: Mapping[str, Tensor]) -> jax.Array:
+        units = self.units(X.shape[1])
+        h: Tensor = (X - units.input_centre) / units.input_spread
+        h = h if units.whitening is None else h @ units.whitening
+        for name, layer in zip(self._sites(), self.hidden, strict=False):
+            summed = layers.affine(h, weights[name] if name else layer)
+            h = jnp.tanh(summed) if self.activation == "tanh" else jax.nn.sigmoid(summed)
+        return h
 
-    def shortcut(self, X: Array, y: Array) -> tuple[Any, dict[str, Any]] | None:
-        gaussian = self.output == "gaussian" and self.prior is None
-        if not gaussian or self._is_frozen() or self._shapes(X.shape[1])[-2][1] > MOST_UNITS:
-            return None
-        return FreedOutputLayer(self), {"X": X, "y": y}
-
-    @property
-    def identified(self) -> tuple[str, ...]:
-        """Hidden units can swap and change sign, so their weights mean nothing one by one."""
-        return ("w" if self._is_frozen() else "outputs", "noise_sd", "epsilon", "prior_sd")
-
-    def prepare(self, X: Any, y: Any = None) -> Prepared:
-        X = inputs(X)
-        if y is None:
-            layers.check_size(self._shapes(X.shape[1]), len(X))
-            return Prepared(self, {"X": X})
-        model, classes, output = self, None, defaults.LOGIT
-        if self.output == "gaussian":
-            y = targets(y, len(X))
-            output = Scale.of(y)
-            if self.noise_sd is None:
-                model = replace(model, noise_sd=defaults.default_noise_sd(output))
-        else:
-            wanted = 2 if self.output == "bernoulli" else self.classes
-            classes, y = layers.class_positions(y, len(X), wanted)
-            if self.output == "softmax":
-                model = replace(model, classes=len(classes))
-        if self.standardise is True:
-            centre, spread = map(float, output)
-            units = Standardised(*Scale.of(X), centre, spread, self._whitening(X, y))
-            model = replace(model, standardise=units)
-        shapes = model._shapes(X.shape[1])
-        layers.check_size(shapes, len(X))
-        if self.prior_sd is None and self.prior is None:
-            model = replace(model, prior_sd=self._default_prior_sd(shapes))
-        return Prepared(model, {"X": X, "y": y}, classes)
-
-    def exact(self, X: Any, y: Any) -> Posterior:
-        """With every hidden layer frozen, this is linear regression on the last one's outputs."""
-        if not (self._is_frozen() and self.output == "gaussian" and self.prior is None):
-            raise NoReference(
-                "A network has a closed form only with frozen hidden layers, a Gaussian output "
-                "and a Gaussian prior."
-            )
-        model, data, _ = self.prepare(X, y)
-        columns = data["X"].shape[1]
-        units = model.units(columns)
-        activation = np.tanh if self.activation == "tanh" else expit
-
-        def features(rows: Array) -> Array:
-            h = units.inputs(inputs(rows, columns))
-            for w in model.hidden:
-                h = activation(np.column_stack([h, np.ones(len(h))]) @ w)
-            return np.asarray(units.output_spread * np.column_stack([h, np.ones(len(h))]))
-
-        by_layer = isinstance(model.prior_sd, np.ndarray)
-        return linear_posterior(
-            data["X"],
-            data["y"],
-            features,
-            prior_factor=np.eye(model._shapes(columns)[-1][0]),
-            prior_sd=model.prior_sd[-1] if by_layer else for_exact(model.prior_sd),
-            noise_sd=for_exact(model.noise_sd),
-            intercept=units.output_centre,
-        )
-
-    @classmethod
-    def example(cls) -> tuple[Self, dict[str, Array]]:
-        rng = np.random.default_rng(0)
-        X = rng.uniform(-2, 2, size=(16, 1))
-        y = np.tanh(2 * X[:, 0]) + 0.6 * rng.normal(size=16)
-        return cls(hidden=2, prior_sd=0.7, noise_sd=0.6), {"X": X, "y": y}
-
-    @property
-    def _hidden(self) -> tuple[Any, ...]:
-        assert isinstance(self.hidden, tuple)
-        return self.hidden
-
-    def _is_frozen(self) -> bool:
-        return not any(isinstance(layer, int) for layer in self._hidden)
+    def _sites(self) -> list[str]:
+        """Each layer's site, the output layer's last. A frozen layer has none."""
+        numbered = enumerate(self.hidden, 1)
+        return [*(f"w{n}" if isinstance(layer, int) else "" for n, layer in numbered), "w"]
 
     def units(self, columns: int) -> Standardised:
         if self.standardise is True:
             raise needs_data("standardise")
         return self.standardise or Standardised(np.zeros(columns), np.ones(columns))
 
-    def _shapes(self, columns: int) -> list[tuple[int, ...]]:
+    def shapes(self, columns: int) -> list[tuple[int, ...]]:
         """The shape of each layer's weights, the output layer's last."""
         if isinstance(self.standardise, Standardised):
-            inputs(np.zeros((1, columns)), len(self.standardise.input_centre))
+            new_rows(np.zeros((1, columns)), len(self.standardise.input_centre))
         shapes: list[tuple[int, ...]] = []
-        for number, layer in enumerate(self._hidden, 1):
+        for number, layer in enumerate(self.hidden, 1):
             shapes.append((columns + 1, layer) if isinstance(layer, int) else layer.shape)
             if shapes[-1][0] != columns + 1:
                 raise ValueError(
@@ -249,10 +203,86 @@ class NeuralNetwork:
             raise needs_data("classes")
         return [*shapes, (columns + 1, self.classes)]
 
+    @property
+    def identified(self) -> tuple[str, ...]:
+        """Hidden units can swap and change sign, so their weights mean nothing one by one."""
+        return ("w" if self._is_frozen() else "outputs", "noise_sd", "epsilon", "prior_sd")
+
+    def encode_labels(self, labels: Array) -> tuple[Array | None, Array]:
+        if self.output == "gaussian":
+            return None, read_numbers("y", labels)
+        return encode_labels(labels, 2 if self.output == "bernoulli" else self.classes)
+
+    def check(self, X: Array, classes: Array | None = None) -> None:
+        layers.check_size(self._counting(classes).shapes(X.shape[1]), len(X))
+
+    def defaults(self, X: Array, y: Array, classes: Array | None = None) -> dict[str, object]:
+        model, output = self._counting(classes), Scale(np.zeros(()), np.ones(()))
+        found: dict[str, object] = {"classes": model.classes}
+        if self.output == "gaussian":
+            found["noise_sd"] = default_noise_sd(output := Scale.of(y))
+        if self.standardise is True:
+            centre, spread = map(float, output)
+            found["standardise"] = Standardised(*Scale.of(X), centre, spread, self._whitening(X, y))
+        if self.prior is None:
+            found["prior_sd"] = self._default_prior_sd(model.shapes(X.shape[1]))
+        return found
+
+    def shortcut(self, X: Array, y: Array) -> tuple[Story, dict[str, Any]] | None:
+        gaussian = self.output == "gaussian" and self.prior is None
+        if not gaussian or self._is_frozen() or self.shapes(X.shape[1])[-2][1] > MOST_UNITS:
+            return None
+        return WhitenedOutputLayer(self), {"X": X, "y": y}
+
+    def exact(self, X: ArrayLike, y: ArrayLike) -> Posterior:
+        """With every hidden layer frozen, this is linear regression on the last one's outputs."""
+        if not (self._is_frozen() and self.output == "gaussian" and self.prior is None):
+            raise NoReference(
+                "A network has a closed form only with frozen hidden layers, a Gaussian output "
+                "and a Gaussian prior."
+            )
+        model, data, _ = self.prepare(X, y)
+        columns = data["X"].shape[1]
+        units = model.standardise or Standardised(np.zeros(columns), np.ones(columns))
+        activation = np.tanh if self.activation == "tanh" else expit
+
+        def features(rows: Array) -> Array:
+            h = (new_rows(rows, columns) - units.input_centre) / units.input_spread
+            h = h if units.whitening is None else h @ units.whitening
+            for w in model.hidden:
+                h = activation(np.column_stack([h, np.ones(len(h))]) @ w)
+            return np.asarray(units.output_spread * np.column_stack([h, np.ones(len(h))]))
+
+        by_layer = isinstance(model.prior_sd, np.ndarray)
+        return linear_posterior(
+            data["X"],
+            data["y"],
+            features,
+            prior_factor=np.eye(features(data["X"][:1]).shape[1]),
+            prior_sd=model.prior_sd[-1] if by_layer else for_exact(model.prior_sd),
+            noise_sd=for_exact(model.noise_sd),
+            intercept=units.output_centre,
+        )
+
+    @classmethod
+    def example(cls) -> tuple[Self, dict[str, Array]]:
+        rng = np.random.default_rng(0)
+        X = rng.uniform(-2, 2, size=(16, 1))
+        y = np.tanh(2 * X[:, 0]) + 0.6 * rng.normal(size=16)
+        return cls(hidden=2, prior_sd=0.7, noise_sd=0.6), {"X": X, "y": y}
+
+    def _is_frozen(self) -> bool:
+        return not any(isinstance(layer, int) for layer in self.hidden)
+
+    def _counting(self, classes: Array | None) -> Self:
+        if self.output != "softmax" or classes is None:
+            return self
+        return replace(self, classes=len(classes))
+
     def _whitening(self, X: Array, y: Array) -> Array | None:
         """A given prior, like a frozen first layer, refers to the standardised columns."""
         given = self.prior_sd is not None or self.prior is not None
-        frozen = not self._hidden or not isinstance(self._hidden[0], int)
+        frozen = not self.hidden or not isinstance(self.hidden[0], int)
         if given or frozen or not 1 < X.shape[1] <= MOST_WHITENED:
             return None
         measure = PrincipalAxes.of if self.output == "gaussian" else PrincipalAxes.of_labels
@@ -262,18 +292,8 @@ class NeuralNetwork:
         """Keep each unit's summed input the same size, however many inputs it has."""
         gains = np.full(len(shapes), GAIN)
         if self.output != "gaussian":
-            gains[-1] *= defaults.WEAK
+            gains[-1] *= WEAK
         if self.activation == "sigmoid":  # half as steep as tanh, and with half its range
             gains[:-1] *= 2
             gains[1:] *= 2
         return np.asarray(gains / np.sqrt([shape[0] for shape in shapes]))
-
-
-def _checked_layer(layer: Any) -> int | Array:
-    if isinstance(layer, int | np.integer) and not isinstance(layer, bool) and layer > 0:
-        return int(layer)
-    if np.ndim(layer) != 2 or not np.size(layer):
-        raise ValueError(
-            f"A hidden layer must be a positive whole number or a matrix of weights, got {layer!r}."
-        )
-    return numbers("hidden", layer).copy()

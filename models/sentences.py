@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,21 +10,46 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-from workbench.models import _layers as layers
-from workbench.models._inputs import inputs
-from workbench.models._settings import Setting, check_setting, needs_data, setting
-from workbench.models._text import describe_setting
-from workbench.results import Array, Prepared
+from workbench.contract import vetted
+from workbench.models.parts import layers
+from workbench.models.parts.inputs import Labels, read_matrix, require
+from workbench.models.parts.model import Model
+from workbench.models.parts.settings import (
+    AtLeast,
+    ClassCount,
+    Count,
+    OneOf,
+    Positive,
+    needs_data,
+    setting,
+)
+from workbench.results import Array, Tensor
 
-__all__ = ["SentenceClassifier"]
-
-type Weights = Mapping[str, Any]
+type Weights = Mapping[str, Tensor]
 
 PADDING = 0
 
 
+def _read_words(name: str, X: Any) -> Array:
+    """Return X with the least padding, all on the right. It may be a list of unequal lists."""
+    if isinstance(X, list | tuple) and X and all(isinstance(row, list | np.ndarray) for row in X):
+        longest = max(1, *map(len, X))
+        X = [[*row, *[PADDING] * (longest - len(row))] for row in X]
+    X = read_matrix(name, X)
+    _check_words(X, layers.MOST_WEIGHTS)
+    words_first = np.argsort(X == PADDING, axis=1, kind="stable")
+    longest = max(1, np.count_nonzero(X, axis=1).max())
+    return np.take_along_axis(X, words_first[:, :longest], axis=1).astype(int)
+
+
+def _check_words(X: Array, most: int) -> None:
+    wanted = f"words that are numbered 1 to {most:,}, with 0 for padding"
+    require("X", X, np.clip(X, 0, most).round() == X, wanted)
+
+
+@vetted
 @dataclass(frozen=True)
-class SentenceClassifier:
+class SentenceClassifier(Model):
     """A softmax on an encoding h of a sentence. Each row of X lists a sentence's words.
 
     Words are numbered 1 to `vocabulary`, and 0 is padding, wherever it stands. x_j is word j's
@@ -34,13 +59,23 @@ class SentenceClassifier:
     bidirectional   h joins the last states of a pass each way
     attention       h = Σ a_j x_j,  a = softmax_j(v' tanh(W x_j))
     Output          P(y = k) = softmax([h, 1] w)_k,  every weight ~ N(0, prior_sd²)
+
+    Args:
+        encoder, size, prior_sd: As above.
+        vocabulary, classes: Their numbers. They are counted if left out.
+
+    Example:
+        >>> _, data = SentenceClassifier.example()
+        >>> fit = wb.fit(SentenceClassifier("attention", prior_sd=0.7), data)
+        >>> fit.draws["words"].shape
+        (4, 1000, 4, 2)
     """
 
-    encoder: Literal["recurrent", "bidirectional", "attention"] = "attention"
-    size: int = 2
-    prior_sd: Setting = 1.0
-    vocabulary: int | None = None
-    classes: int | None = None
+    encoder: Annotated[str, OneOf(("recurrent", "bidirectional", "attention"))] = "attention"
+    size: Count = 2
+    prior_sd: Positive = 1.0
+    vocabulary: Count | None = None
+    classes: ClassCount | None = None
 
     dims: ClassVar = {"outputs": ("probe", "class"), "w": ("unit", "class")}
     identified: ClassVar = ("outputs", "prior_sd")
@@ -50,17 +85,12 @@ class SentenceClassifier:
         r"a_j \propto \exp(v^\top \tanh(W x_j))",
         r"P(y = k \mid h) = \mathrm{softmax}(w^\top h + c)_k",
     )
-    __repr__ = describe_setting
 
     def __post_init__(self) -> None:
-        layers.check_choice(self, "encoder", ("recurrent", "bidirectional", "attention"))
-        layers.check_count(self, "size", 2 if self.encoder == "bidirectional" else 1)
-        check_setting(self, "prior_sd", lower=0)
-        for name, least in (("vocabulary", 1), ("classes", 2)):
-            if getattr(self, name) is not None:
-                layers.check_count(self, name, least)
+        super().__post_init__()
+        AtLeast(2 if self.encoder == "bidirectional" else 1)("size", self.size)
 
-    def __call__(self, X: Any, y: Any = None) -> None:
+    def __call__(self, X: Annotated[Array, _read_words], y: Labels | None = None) -> None:
         prior = dist.Normal(0.0, setting("prior_sd", self.prior_sd))
         weights = {
             name: numpyro.sample(name, prior.expand(shape).to_event())
@@ -83,10 +113,10 @@ class SentenceClassifier:
             own = {name: (size + count + 1, count) for name, count in states.items() if count}
         return {"words": (self.vocabulary, size), **own, "w": (size + 1, self.classes)}
 
-    def logits(self, weights: Weights, X: Any) -> Any:
+    def logits(self, weights: Weights, X: Tensor) -> jax.Array:
         return layers.affine(self.encode(weights, X), weights["w"])
 
-    def encode(self, weights: Weights, X: Any) -> Any:
+    def encode(self, weights: Weights, X: Tensor) -> jax.Array:
         """Return h, as (sentences, size). A sentence with no words has h = 0."""
         x = _word_vectors(weights, X)
         if self.encoder == "attention":
@@ -95,7 +125,7 @@ class SentenceClassifier:
         states = [_last_state(weights[n], x, X != PADDING, n == "backwards") for n in passes]
         return jnp.concatenate(states, axis=1)
 
-    def attention(self, weights: Weights, X: Any) -> Any:
+    def attention(self, weights: Weights, X: Tensor) -> jax.Array:
         """Return a, in the shape of X. Padding gets none."""
         if self.encoder != "attention":
             raise ValueError(f"The {self.encoder} encoder has no attention weights.")
@@ -103,15 +133,12 @@ class SentenceClassifier:
         lowest = jnp.finfo(scores.dtype).min  # -inf would give NaN in a sentence with no words
         return jax.nn.softmax(jnp.where(X != PADDING, scores, lowest)) * (X != PADDING)
 
-    def prepare(self, X: Any, y: Any = None) -> Prepared:
-        X = _word_numbers(X, self.vocabulary)
-        model = replace(self, vocabulary=self.vocabulary or max(int(X.max()), 1))
-        data, classes = {"X": X}, None
-        if y is not None:
-            classes, data["y"] = layers.class_positions(y, len(X), self.classes)
-            model = replace(model, classes=len(classes))
+    def defaults(self, X: Array, classes: Array | None = None) -> dict[str, object]:
+        count = self.classes if classes is None else len(classes)
+        model = replace(self, vocabulary=self.vocabulary or max(int(X.max()), 1), classes=count)
+        _check_words(X, model.vocabulary or 0)
         layers.check_size(model.shapes().values(), len(X))
-        return Prepared(model, data, classes)
+        return vars(model)
 
     @classmethod
     def example(cls) -> tuple[Self, dict[str, Array]]:
@@ -121,32 +148,14 @@ class SentenceClassifier:
         return cls(prior_sd=0.7), {"X": X, "y": y.astype(int)}
 
 
-def _word_vectors(weights: Weights, X: Any) -> Any:
+def _word_vectors(weights: Weights, X: Tensor) -> Tensor:
     return jnp.asarray(weights["words"])[jnp.maximum(X - 1, 0)]
 
 
-def _last_state(w: Any, x: Any, present: Any, backwards: bool) -> Any:
-    def step(h: Any, word: tuple[Any, Any]) -> tuple[Any, None]:
+def _last_state(w: Tensor, x: Tensor, present: Tensor, backwards: bool) -> Tensor:
+    def step(h: Tensor, word: tuple[Tensor, Tensor]) -> tuple[Tensor, None]:
         stepped = jnp.tanh(layers.affine(jnp.concatenate([word[0], h], axis=1), w))
         return jnp.where(word[1][:, None], stepped, h), None
 
     start = jnp.zeros((len(x), w.shape[1]), x.dtype)
     return jax.lax.scan(step, start, (x.swapaxes(0, 1), present.T), reverse=backwards)[0]
-
-
-def _word_numbers(X: Any, vocabulary: int | None) -> Array:
-    """Return X with the least padding, all on the right. It may be a list of unequal lists."""
-    if isinstance(X, list | tuple) and X and all(isinstance(row, list | np.ndarray) for row in X):
-        longest = max(1, *map(len, X))
-        X = [[*row, *[PADDING] * (longest - len(row))] for row in X]
-    X = inputs(X)
-    most = vocabulary or layers.MOST_WEIGHTS
-    if (wrong := np.clip(X, 0, most).round() != X).any():
-        row, place = np.argwhere(wrong)[0]
-        raise ValueError(
-            f"X[{row}, {place}] is {X[row, place]:g}, but words are numbered 1 to {most:,}, "
-            "with 0 for padding."
-        )
-    words_first = np.argsort(X == PADDING, axis=1, kind="stable")
-    longest = max(1, np.count_nonzero(X, axis=1).max())
-    return np.take_along_axis(X, words_first[:, :longest], axis=1).astype(int)

@@ -1,27 +1,34 @@
 """The noisy sign classifier (KCL-3)."""
 
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Annotated, ClassVar, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+from numpy.typing import ArrayLike
 
+from workbench.contract import Story, vetted
 from workbench.exact.posterior import Posterior
 from workbench.exact.sign import sign_posterior
-from workbench.models._inputs import inputs, labels
-from workbench.models._settings import Setting, check_setting, for_exact, needs_data, setting
-from workbench.models._sign_sampling import sampled_form
-from workbench.models._text import describe_setting
-from workbench.models._whitening import PrincipalAxes, design_notes
-from workbench.results import Array, Prepared
-
-__all__ = ["SignClassifier"]
+from workbench.models.defaults.whitening import PrincipalAxes, design_notes
+from workbench.models.parts.inputs import Labels, Matrix, new_rows, sorted_labels
+from workbench.models.parts.model import Model, check_limit
+from workbench.models.parts.references import for_exact
+from workbench.models.parts.settings import FlipRate, Switch, needs_data, setting
+from workbench.models.shortcuts.sign import smoothed_steps
+from workbench.results import Array
 
 MOST_COLUMNS = 200
+FIXED_INTERCEPT = (
+    " It shares the weights' prior. To fix a point on the boundary, subtract it from X."
+)
 
 
+@vetted
 @dataclass(frozen=True)
 class Standardised:
     """An intercept, as the weight of a constant beside the columns (x - at) / spread.
@@ -33,13 +40,8 @@ class Standardised:
     spread: Array
     whitening: Array | None = None
 
-    @classmethod
-    def of(cls, X: Array, y: Array) -> Self:
-        axes = PrincipalAxes.of_labels(X, y)
-        return cls(*axes.columns, axes.whitening())
-
     @property
-    def to_weights(self) -> Any:
+    def to_weights(self) -> Array:
         """The matrix that takes weights on these columns to weights in the user's units."""
         whitening = np.eye(len(self.at)) if self.whitening is None else self.whitening
         return whitening / self.spread[:, None]
@@ -50,21 +52,31 @@ class Standardised:
         return float(np.sqrt(len(self.at)))
 
 
+@vetted
 @dataclass(frozen=True)
-class SignClassifier:
+class SignClassifier(Model):
     """A hyperplane whose labels are flipped with probability ε. X is (n, d); y has two labels.
 
     Model:       w uniform on the unit sphere,  p(t | x, w) = [1 + t (1 - 2ε) sgn(w'x)] / 2
     Posterior:   p(w | D) ∝ ε^k (1 - ε)^(n - k), where w misclassifies k rows
     Prediction:  t* = sgn I and Δt* = (1 - |I|) / 2, with I the posterior mean of (1 - 2ε) sgn(w'x)
 
-    t = +1 is the larger label. Left out, ε is learnt under Uniform(0, 1/2). With an intercept, the
-    uniform prior is on `direction`, the weights of the whitened columns and a constant, and
-    the boundary in the user's units is w'x + intercept = 0.
+    t = +1 is the larger label.
+
+    Args:
+        epsilon: ε, from 0 to 1/2, or a prior within that range. Left out, it is Uniform(0, 1/2).
+        intercept: With one, the uniform prior is on `direction`, the weights of the whitened
+            columns and a constant. The boundary in the user's units is w'x + intercept = 0.
+
+    Example:
+        >>> _, data = SignClassifier.example()
+        >>> fit = wb.fit(SignClassifier(epsilon=0.1), data)
+        >>> fit.draws["w"].shape
+        (4, 1000, 2)
     """
 
-    epsilon: Setting = None
-    intercept: bool | Standardised = True
+    epsilon: FlipRate = None
+    intercept: Annotated[bool | Standardised, Switch(Standardised, FIXED_INTERCEPT)] = True
 
     dims: ClassVar = {"w": ("feature",), "v": ("coordinate",), "direction": ("coordinate",)}
     identified: ClassVar = ("w", "intercept", "epsilon")
@@ -72,24 +84,15 @@ class SignClassifier:
         r"v \sim \mathcal{N}(0, I), \quad w = v / \Vert v \Vert",
         r"p(t_i \mid w) = \frac{1}{2} [1 + t_i (1 - 2\epsilon) \, \mathrm{sgn}(w^\top x_i)]",
     )
-    __repr__ = describe_setting
 
     def __post_init__(self) -> None:
-        if self.epsilon is None:
-            object.__setattr__(self, "epsilon", dist.Uniform(0.0, 0.5))
-        check_setting(self, "epsilon", 0, 0.5, closed=True)
-        if isinstance(self.intercept, bool | np.bool_):
-            object.__setattr__(self, "intercept", bool(self.intercept))
-        elif not isinstance(self.intercept, Standardised):
-            raise ValueError(
-                f"intercept must be True or False, got {self.intercept!r}: it shares the weights' "
-                "prior on the sphere. To fix a point on the boundary, subtract it from X."
-            )
+        self._set("epsilon", dist.Uniform(0.0, 0.5) if self.epsilon is None else self.epsilon)
+        super().__post_init__()
 
-    def __call__(self, X: Any, y: Any = None) -> None:
+    def __call__(self, X: Matrix, y: Labels | None = None) -> None:
         design = self._design(X, jnp)
         v = numpyro.sample("v", dist.Normal(jnp.zeros(design.shape[1]), 1.0).to_event(1))
-        self.report(v / jnp.linalg.norm(v))
+        self._report(v / jnp.linalg.norm(v))
         epsilon = setting("epsilon", self.epsilon)
         agreement = jnp.sign(design @ v)[:, None] * jnp.array([-1.0, 1.0])
         chances = (1 + agreement) / 2 - agreement * epsilon
@@ -101,7 +104,7 @@ class SignClassifier:
         """The unit vector that is uniform under the prior."""
         return "direction" if self.intercept else "w"
 
-    def report(self, direction: Any) -> None:
+    def _report(self, direction: jax.Array) -> None:
         """Inside a story: record the direction, and the boundary in the user's units."""
         if isinstance(self.intercept, Standardised):
             slopes = self.intercept.to_weights @ direction[:-1]
@@ -111,7 +114,7 @@ class SignClassifier:
             numpyro.deterministic("intercept", level / length)
         numpyro.deterministic(self.direction_site, direction)
 
-    def _design(self, X: Any, xp: Any = np) -> Any:
+    def _design(self, X: Array, xp: ModuleType = np) -> Array:
         if self.intercept is True:
             raise needs_data("intercept")
         if self.intercept is False:
@@ -119,39 +122,46 @@ class SignClassifier:
         standardised = (X - self.intercept.at) @ self.intercept.to_weights
         return xp.column_stack([standardised, xp.full(len(X), self.intercept.constant)])
 
-    def prepare(self, X: Any, y: Any = None) -> Prepared:
-        X = inputs(X, len(self.intercept.at) if isinstance(self.intercept, Standardised) else None)
-        if X.shape[1] > MOST_COLUMNS:
-            raise ValueError(f"X has {X.shape[1]:,} columns; the limit is {MOST_COLUMNS}.")
-        if y is None:
-            return Prepared(self, {"X": X})
-        classes, y = labels(y, len(X), usual=(-1, 1))
+    def encode_labels(self, labels: Array) -> tuple[Array, Array]:
+        classes, positions = sorted_labels(labels, usual=(-1, 1))
         if len(classes) != 2:
             raise ValueError(
                 f"y has {len(classes):,} distinct labels, and a sign classifier takes two. "
                 "LogisticRegression takes more."
             )
-        resolve = self.intercept is True
-        model = replace(self, intercept=Standardised.of(X, y)) if resolve else self
-        return Prepared(model, {"X": X, "y": y}, classes)
+        return classes, positions
+
+    def check(self, X: Array) -> None:
+        check_limit(X.shape[1], MOST_COLUMNS)
+        self.check_columns(X.shape[1], "intercept")
+
+    def defaults(self, X: Array, y: Array) -> dict[str, object]:
+        if self.intercept is not True:
+            return {}
+        axes = PrincipalAxes.of_labels(X, y)
+        return {"intercept": Standardised(*axes.columns, axes.whitening())}
 
     def notes(self, X: Array, y: Array) -> list[str]:
         return design_notes(X, centred=True) if self.intercept else []
 
-    def shortcut(self, X: Array, y: Array) -> tuple[Any, dict[str, Array]]:
-        return sampled_form(self, self._design(X), y)
+    def shortcut(self, X: Array, y: Array) -> tuple[Story, dict[str, Array]]:
+        return smoothed_steps(self, self._design(X), y)
 
-    def exact(self, X: Any, y: Any) -> Posterior:
+    def exact(self, X: ArrayLike, y: ArrayLike) -> Posterior:
         model, data, classes = self.prepare(X, y)
         assert classes is not None
-        return sign_posterior(
-            data["X"],
-            2.0 * data["y"] - 1,
-            lambda rows: model._design(inputs(rows, data["X"].shape[1])),
-            for_exact(model.epsilon),
-            classes,
-            model.direction_site,
-        )
+        units, columns = model.intercept, data["X"].shape[1]
+
+        def design(given: Array) -> Array:  # told again, so that a fault in the story's would show
+            rows = new_rows(given, columns)
+            if not units:
+                return rows
+            rows = (rows - units.at) / units.spread
+            rows = rows if units.whitening is None else rows @ units.whitening
+            return np.pad(rows, ((0, 0), (0, 1)), constant_values=np.sqrt(columns))
+
+        epsilon, site = for_exact(model.epsilon), "direction" if units else "w"
+        return sign_posterior(data["X"], 2.0 * data["y"] - 1, design, epsilon, classes, site)
 
     @classmethod
     def example(cls) -> tuple[Self, dict[str, Array]]:

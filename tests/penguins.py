@@ -3,7 +3,7 @@
 import functools
 
 import workbench as wb
-from workbench.analyses._study import table_path
+from workbench.analyses.runner.study import table_path
 from workbench.models import LinearRegression
 
 PENGUINS = table_path("penguins")

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from tests.support import as_datatree
-from workbench.analyses._catalogue import catalogue
-from workbench.analyses._study import Study
+from workbench.analyses.runner.catalogue import catalogue
+from workbench.analyses.runner.study import Study
 from workbench.cli import main
 from workbench.results import Verdict
 

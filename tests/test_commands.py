@@ -4,7 +4,6 @@ import dataclasses
 import io
 import json
 import shutil
-from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -14,9 +13,9 @@ from tests.penguins import PENGUINS, penguins_fit
 from tests.test_architecture import run_python
 from workbench import models
 from workbench.cli import main, output
-from workbench.cli.models import CLASSES, table_models
+from workbench.cli.models import CLASSES
 from workbench.cli.settings import parse_setting
-from workbench.models._text import describe_setting
+from workbench.models.parts.text import describe_setting
 from workbench.results import Classification
 
 FIT = "fit linear penguins.csv --y body_mass_g --x flipper_length_mm --x species"
@@ -106,11 +105,14 @@ def test_a_setting_is_parsed(text, expected):
     assert describe_setting(parse_setting("--option", text)) == expected
 
 
-def test_every_setting_of_every_model_is_an_option():
-    assert list(table_models()) == list(CLASSES)
-    for module, kind, settings in table_models().values():
-        fields = dataclasses.fields(getattr(import_module(module), kind))
-        assert settings == [field.name for field in fields]
+def test_help_lists_every_setting_of_every_model(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["fit", "--help"])
+    shown = " ".join(capsys.readouterr().out.split()).split("that have them")[1]
+    for name, kind in CLASSES.items():
+        for field in dataclasses.fields(getattr(models, kind)):
+            owners = shown.split(f"--{field.name.replace('_', '-')} VALUE ")[1].split(" --")[0]
+            assert name in owners.replace("- ", "-").replace(",", " ").split()
 
 
 def test_a_label_cannot_become_a_formula():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from workbench.analyses._study import table_path
+from workbench.analyses.runner.study import table_path
 
 ROOT = Path(__file__).parent.parent
 PAGES = {

@@ -12,7 +12,7 @@ from tests.support import as_datatree, failed_checks
 from workbench.checks.draws.relabel import relabel_chains
 from workbench.estimators import em
 from workbench.models import BernoulliMixture, ExponentialMixture, GaussianMixture, PoissonMixture
-from workbench.models._family_shortcut import log_likelihood
+from workbench.models.shortcuts.mixture import log_likelihood
 from workbench.results import Symmetry
 
 KINDS = pytest.mark.parametrize(

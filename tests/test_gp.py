@@ -22,7 +22,7 @@ from workbench.models import (
     SquaredExponential,
     White,
 )
-from workbench.models._gp_algebra import log_marginal
+from workbench.models.parts.gp_algebra import log_marginal
 from workbench.sampling.target import make_target
 from workbench.stories.batching import over_draws
 from workbench.stories.evaluate import log_joint

@@ -13,7 +13,7 @@ from tests.support import failed_checks
 from workbench.checks.draws.diagnostics import effective_size
 from workbench.estimators.logistic import laplace, newton
 from workbench.models import LogisticRegression
-from workbench.models._logistic_sampling import sum_log_sigmoid
+from workbench.models.shortcuts.logistic import sum_log_sigmoid
 from workbench.results import NoReference
 from workbench.stories.evaluate import log_joint
 

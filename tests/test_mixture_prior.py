@@ -10,7 +10,7 @@ import workbench as wb
 from tests.support import GOLDEN, as_datatree, failed_checks, golden_problem
 from workbench.estimators import weight_sharing
 from workbench.models import LinearRegression, MixturePriorRegression
-from workbench.models._pairs import partner_table, redraw_pairs
+from workbench.models.shortcuts.pair_gibbs import partner_table, redraw_pairs
 
 MULTIMODAL = next(case for case in GOLDEN if case["id"] == "mixture-prior-multimodal")
 

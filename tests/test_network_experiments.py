@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from workbench.analyses import digits, early_stopping
-from workbench.analyses._splits import finding, read_table, split_rows
-from workbench.analyses._study import Study
+from workbench.analyses.helpers.splits import finding, read_table, split_rows
+from workbench.analyses.runner.study import Study
 
 
 def study_of(tmp_path, target):

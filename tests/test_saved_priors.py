@@ -11,7 +11,7 @@ from numpyro.distributions import constraints, transforms
 
 import workbench as wb
 from workbench.api.storage import codec
-from workbench.models._text import describe_setting
+from workbench.models.parts.text import describe_setting
 
 COVARIANCE = np.array([[2.0, 0.3], [0.3, 1.0]])
 ABOVE_ONE = Transformed(dist.HalfNormal(2.0), transforms.ExpTransform(constraints.positive))

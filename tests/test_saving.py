@@ -17,7 +17,7 @@ import xarray as xr
 
 import workbench as wb
 from tests.penguins import penguins_fit
-from workbench.analyses._study import table_path
+from workbench.analyses.runner.study import table_path
 from workbench.api.storage import codec
 
 FORMAT_1 = Path(__file__).parent / "format_1.nc"

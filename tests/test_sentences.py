@@ -4,7 +4,7 @@ import pytest
 from scipy.special import softmax
 
 import workbench as wb
-from workbench.analyses import _sentences as corpus
+from workbench.analyses.helpers import corpus
 from workbench.analyses.sentiment import score
 from workbench.estimators.encoders import mean_loss, train_encoder
 from workbench.models import SentenceClassifier

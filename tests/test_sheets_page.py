@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from workbench.analyses._catalogue import catalogue
+from workbench.analyses.runner.catalogue import catalogue
 
 TESTS = Path(__file__).parent
 PAGE = (

@@ -32,11 +32,8 @@ class Member[T]:
 
     def __get__(self, contract: "Contract | None", owner: type) -> T:
         assert contract is not None
-        for kind in type(contract.model).__mro__ if self.restates_story else ():
-            if self.name in vars(kind):
-                break
-            if "__call__" in vars(kind) and hasattr(type(contract.model), self.name):
-                return self.default
+        if self.restates_story and _is_outdated(type(contract.model), self.name):
+            return self.default
         return getattr(contract.model, self.name, self.default)
 
 
@@ -60,7 +57,7 @@ class Contract:
 
     # Predictions, for one draw, where running the story at new rows is not enough
     predictive = Member[Method[Any]](None)
-    clean_predictive = Member[Method[tuple[Any, Any, Any]]](None)
+    clean_predictive = Member[Method[tuple[Any, ...]]](None)
     new_outputs = Member[Method[Any]](None)
     prediction = Member[Method[Any]](None)
     pointwise = Member[Method[Any]](None)
@@ -94,6 +91,15 @@ class Contract:
     def can_predict(self) -> bool:
         """False for a subclass that changed a story which cannot simply be run at new rows."""
         return self.predictive is not None or not hasattr(self.model, "predictive")
+
+
+def _is_outdated(kind: type, name: str) -> bool:
+    """Whether a class inherits this member from one whose story it has since replaced."""
+    owner = next((each for each in kind.__mro__ if name in vars(each)), kind)
+    stories = [each for each in kind.__mro__ if "__call__" in vars(each)]
+    # A base class with no story of its own speaks for the first one that is told beneath it.
+    told = [each for each in stories if issubclass(owner, each)] or stories[-1:]
+    return told[:1] != stories[:1]
 
 
 def vetted[T](kind: type[T]) -> type[T]:

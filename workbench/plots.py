@@ -87,7 +87,7 @@ def plot_predictions(fit: BaseFit, exact: Reference = None, column: int = 0) -> 
     count = int(np.clip(4e9 / len(X) ** 3, 40, 400)) if costly else 4000
     sampled = _thinned(fit, count).predict({"X": rows})
     reference = find_reference(fit, exact)
-    truth = reference.predict(rows) if reference and reference.predict else None
+    truth = reference.predict(rows) if reference and reference.predicts else None
 
     x = rows[:, 0] if along else None
     label = (fit.columns or ["x"])[0] if along else "training rows, in order of prediction"

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 type Array = NDArray[Any]
+type Tensor = Any  # a NumPy array or, inside a story that is being traced, a JAX one
 type Values = dict[str, Array]
 type Data = Mapping[str, Any]
 type Status = Literal["pass", "fail", "inconclusive", "no-reference"]

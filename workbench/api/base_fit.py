@@ -22,7 +22,7 @@ from workbench.checks.draws.alarms import alarm
 from workbench.contract import Contract
 from workbench.data.encoding import Encoding
 from workbench.data.table import Table
-from workbench.models._text import describe_setting
+from workbench.models.parts.text import describe_setting
 from workbench.results import Array, Values
 from workbench.stories.batching import over_draws
 from workbench.stories.evaluate import keys_from

@@ -200,7 +200,7 @@ class Subject:
     def _prediction(self, exact: Posterior) -> tuple[Any, Callable[[Values], Any]] | None:
         """The exact prediction at a few rows of X, and a function that gives each draw's."""
         contract, latent, observed = self.contract, self._sites("latent"), self._sites("observed")
-        if exact.predict is None or "X" not in self.data or contract.prediction:
+        if not exact.predicts or "X" not in self.data or contract.prediction:
             return None
         if not (contract.can_predict and len(observed) == 1 and set(latent) <= set(exact.shapes)):
             return None

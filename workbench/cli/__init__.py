@@ -16,7 +16,7 @@ INTERRUPTED = 130
 PIPE_CLOSED = 141
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(typed: Sequence[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="workbench",
         description="Bayesian models whose answers are checked.",
@@ -28,6 +28,8 @@ def build_parser() -> argparse.ArgumentParser:
     report.add_commands(commands)
     for command in commands.choices.values():
         command.add_argument("--json", action="store_true", help="print the result as JSON")
+    if typed and typed[0] == "fit":
+        fits.add_settings(commands.choices["fit"], typed)
     return parser
 
 
@@ -48,7 +50,7 @@ def _flush_output() -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     escape_unprintable_letters()
-    options = build_parser().parse_args(argv)
+    options = build_parser(sys.argv[1:] if argv is None else argv).parse_args(argv)
     if argv is None:  # the process is ours
         _quieten_collector()
         # On a full disk, this would bury the one line that matters.

@@ -4,15 +4,15 @@ import inspect
 import sys
 import warnings
 from argparse import Namespace
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import workbench as wb
+from workbench import models
 from workbench.api.storage.files import Kind, check_destination, replacing
 from workbench.api.storage.netcdf import FIT
 from workbench.cli import output
-from workbench.cli.fits import option_for
+from workbench.cli.models import CLASSES, option_for, settings_of
 
 NOT_PASSED = 1
 
@@ -25,7 +25,7 @@ def fit(options: Namespace) -> int:
     )
     wb.enable_compilation_cache()
     model = _model(options)
-    if ("y" in inspect.signature(model.prepare).parameters) != ("y" in table):
+    if ("y" in inspect.signature(model).parameters) != ("y" in table):
         wanted = "has no target: leave out --y" if "y" in table else "needs a target: pass --y"
         raise ValueError(f"The {options.model} model {wanted}.")
     output.tell(f"Fitting {type(model).__name__} to {len(table.X):,} rows.")
@@ -106,17 +106,17 @@ def _check_out(out: Path, kind: Kind, *inputs: Path) -> None:
 def _model(options: Namespace) -> Any:
     from workbench.cli.settings import parse_setting
 
-    module, kind, known = options.models[options.model]
+    known = {option_for(name): name for name in settings_of(options.model)}
     settings = {}
-    for key, text in vars(options).items():
-        if (name := key.removeprefix("set_")) != key and text is not None:
-            if name not in known:
+    for option, text in vars(options).items():
+        if option.startswith("--") and text is not None:
+            if option not in known:
                 raise ValueError(
-                    f"The {options.model} model has no {option_for(name)}. "
-                    f"Its settings are {', '.join(map(option_for, known))}."
+                    f"The {options.model} model has no {option}. "
+                    f"Its settings are {', '.join(known)}."
                 )
-            settings[name] = parse_setting(option_for(name), text)
+            settings[known[option]] = parse_setting(option, text)
     try:
-        return getattr(import_module(module), kind)(**settings)
+        return getattr(models, CLASSES[options.model])(**settings)
     except TypeError as error:
         raise ValueError(f"These settings do not make a {options.model} model: {error}") from None

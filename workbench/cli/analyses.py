@@ -6,8 +6,8 @@ import sys
 from contextlib import redirect_stdout
 from typing import Any
 
-from workbench.analyses._catalogue import catalogue
-from workbench.analyses._request import add_options, read_request
+from workbench.analyses.runner.catalogue import catalogue
+from workbench.analyses.runner.request import add_options, read_request
 
 
 def add_commands(commands: Any) -> None:
@@ -30,7 +30,7 @@ def list_analyses(options: argparse.Namespace) -> int:
 
 
 def run_analyses(options: argparse.Namespace) -> int:
-    from workbench.analyses._gallery import run_gallery
+    from workbench.analyses.runner.gallery import run_gallery
 
     known = catalogue()
     if unknown := [name for name in options.names if name not in known]:

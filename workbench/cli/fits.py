@@ -1,11 +1,14 @@
 """The options of `workbench fit`, `predict`, `verify` and `compare`. actions.py runs them."""
 
 import argparse
+import re
+from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from workbench.cli.models import table_models
+from workbench.cli.models import CLASSES, option_for, settings_of
 
 FIT_EXAMPLES = """\
 A setting is fixed by a number or a list, and learnt under any NumPyro prior. One that is left out
@@ -66,9 +69,7 @@ def _add_saved(parser: Any) -> None:
 
 
 def _add_fit_options(fit: Any) -> None:
-    models = table_models()
-    fit.set_defaults(models=models)
-    fit.add_argument("model", choices=models, metavar="MODEL", help=", ".join(models))
+    fit.add_argument("model", choices=CLASSES, metavar="MODEL", help=", ".join(CLASSES))
     fit.add_argument("file", type=Path, metavar="FILE", help="CSV, TSV, Excel or Parquet")
     fit.add_argument("--y", metavar="COLUMN", help="the target; a mixture of X alone has none")
     _add_repeated(fit, "--x", "COLUMN", "an input (default: every other column)")
@@ -88,14 +89,21 @@ def _add_fit_options(fit: Any) -> None:
     reading = _add_reading_options(fit)
     _add_repeated(reading, "--categorical", "COLUMN", "a column whose values are levels")
 
+
+def add_settings(fit: argparse.ArgumentParser, typed: Sequence[str]) -> None:
+    """Importing every model is slow, so only --help does it. Otherwise any option that is not
+    known is taken for a setting, and checked once its model has been imported."""
+    owners: dict[str, list[str]] = {}
+    if {"-h", "--help"} & set(typed):
+        for name in CLASSES:
+            for setting in settings_of(name):
+                owners.setdefault(option_for(setting), []).append(name)
+    else:
+        owners = {found[1]: [] for word in typed if (found := re.match(r"(--\w[\w-]*)(=|$)", word))}
     group = fit.add_argument_group("settings, and the models that have them")
-    for setting in sorted({setting for model in models.values() for setting in model.settings}):
-        owners = ", ".join(name for name, model in models.items() if setting in model.settings)
-        group.add_argument(option_for(setting), dest=f"set_{setting}", metavar="VALUE", help=owners)
-
-
-def option_for(setting: str) -> str:
-    return f"--{setting.replace('_', '-')}"
+    for option, names in sorted(owners.items()):
+        with suppress(argparse.ArgumentError):  # it is known
+            group.add_argument(option, dest=option, metavar="VALUE", help=", ".join(names))
 
 
 def _add_reading_options(parser: Any) -> Any:

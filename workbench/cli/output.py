@@ -65,7 +65,7 @@ def verdict_record(verdict: Verdict) -> dict[str, Any]:
 
 
 def show_fit(fit: Any, verdict: Verdict, path: Path, as_json: bool) -> None:
-    from workbench.models._text import describe_setting
+    from workbench.models.parts.text import describe_setting
 
     summary = fit.summary()
     if not as_json:

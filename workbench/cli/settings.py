@@ -9,7 +9,7 @@ import numpy as np
 from numpyro import distributions as dist
 
 from workbench import models
-from workbench.api.storage.codec import model_class, numpyro_class
+from workbench.api.storage.codec import is_ours, model_class, numpyro_class
 from workbench.runtime import in_float64
 
 WORDS = {"true": True, "yes": True, "false": False, "no": False, "none": None, "inf": np.inf}
@@ -47,7 +47,7 @@ def _value(node: ast.expr) -> Any:
             return _call(name, [_value(argument) for argument in node.args], keywords)
         case ast.BinOp(op=ast.Add() | ast.Mult()):
             left, right = _value(node.left), _value(node.right)
-            if all(model_class(type(part).__name__) for part in (left, right)):
+            if all(is_ours(part) for part in (left, right)):
                 return JOINS[type(node.op)](left, right)
     raise SyntaxError
 

@@ -19,7 +19,7 @@ class Estimate(NamedTuple):
 
 def log_joint(family: Any, X: Array, weights: Array, parameters: Values) -> Array:
     """ln c_m + α_m'f(x_i) - ln Z_m, as (row, component). Its log-sum is a row's log likelihood."""
-    natural, log_z = family.natural(np, **parameters)
+    natural, log_z = family.natural(**parameters)
     exponents = np.tensordot(family.statistics(X), natural, ((1, 2), (1, 2)))
     return np.log(weights) + exponents - log_z.sum(axis=1) + family.log_base(X).sum(axis=1)[:, None]
 

@@ -16,9 +16,19 @@ from workbench.exact.settings import Prior, integrate_settings
 from workbench.results import Array, Prediction, Values
 
 
+def bumps_at(X: Array, centres: Array, alpha: Array) -> Array:
+    """Φ, as (..., rows, centres). `centres` and `alpha` may lead with an axis of nodes."""
+    alpha = np.broadcast_to(alpha, (*centres.shape[:-2], X.shape[1]))
+    squares = (
+        (X[:, column, None] - centres[..., None, :, column]) ** 2 / alpha[..., None, None, column]
+        for column in range(X.shape[1])
+    )
+    return np.exp(-np.asarray(sum(squares)))
+
+
 @dataclass
 class LearntBases:
-    """`settings` has centres, alpha, prior_sd, noise_sd and, unless it is Gaussian, intercept.
+    """`settings` has centres, alpha, prior_sd, noise_sd and intercept.
 
     The weights' prior is N(0, prior_sd² L L'), where L is `prior_factor`.
     """
@@ -27,11 +37,13 @@ class LearntBases:
     y: Array
     settings: Mapping[str, Any]
     prior_factor: Array
-    intercept: GaussianIntercept | None
     read_rows: Callable[[Any], Array]
 
     def __post_init__(self) -> None:
-        width = len(self.prior_factor)
+        width, self.intercept = len(self.prior_factor), None
+        if isinstance(self.settings["intercept"], GaussianIntercept):  # it joins the weights
+            self.intercept = self.settings["intercept"]
+            self.settings = {**self.settings, "intercept": 0.0}
         self.size, self.sampled = width + bool(self.intercept), ["w"]
         self.shapes: dict[str, tuple[int, ...]] = {"w": (width,)}
         self.at, self.report = np.zeros(width), np.eye(self.size)
@@ -60,8 +72,8 @@ class LearntBases:
         def log_density(values: Values) -> float:
             mean, triangle, _ = self._solve({name: values[name][None] for name in priors})
             white = triangle[0] @ (np.hstack([values[name] for name in self.sampled]) - mean[0])
-            heights = np.log(np.abs(np.diag(triangle[0])) / np.sqrt(2 * np.pi))
-            return float(heights.sum() - white @ white / 2) + nodes.log_density(values)
+            log_normaliser = np.log(np.abs(np.diag(triangle[0])) / np.sqrt(2 * np.pi)).sum()
+            return float(log_normaliser - white @ white / 2) + nodes.log_density(values)
 
         def at(rows: Array) -> Prediction:
             found = (self._at_rows(learnt, rows) for learnt in parts(np.arange(len(weights))))
@@ -83,8 +95,7 @@ class LearntBases:
 
     def _design(self, learnt: Values, X: Array) -> Array:
         centres, alpha = self._each(learnt, "centres"), self._each(learnt, "alpha")
-        squares = (X[:, None] - centres[:, None]) ** 2 / alpha.reshape(len(alpha), 1, 1, -1)
-        features = np.exp(-squares.sum(axis=-1)) - self.at
+        features = bumps_at(X, centres, alpha.reshape(len(alpha), -1)) - self.at
         return np.concatenate([features, np.ones_like(features[..., :1])], -1)[..., : self.size]
 
     def _solve(self, learnt: Values) -> Solved:

@@ -14,7 +14,7 @@ class Family(NamedTuple):
     """One family. A last axis runs over the statistics, of which most families have one.
 
     statistics:  x -> f(x)
-    natural:     (numpy or jax.numpy, parameters by name) -> α, log Z
+    natural:     the parameters, by name -> α, log Z
     solve:       the average of f -> the parameters at which ∇ log Z equals it
     update:      (conjugate prior, count, sum of f) -> posterior
     log_base:    x -> log h(x)
@@ -33,14 +33,14 @@ def _itself(x: Array) -> Array:
 
 EXPONENTIAL = Family(
     _itself,
-    lambda xp, rate: (-rate[..., None], -xp.log(rate)),
+    lambda rate: (-rate[..., None], -np.log(rate)),
     lambda average: {"rate": 1 / average[..., 0]},
     lambda prior, count, total: Gamma(prior.shape + count, prior.rate + total[..., 0]),
 )
 
 POISSON = Family(
     _itself,
-    lambda xp, rate: (xp.log(rate)[..., None], rate),
+    lambda rate: (np.log(rate)[..., None], rate),
     lambda average: {"rate": np.maximum(average[..., 0], 1e-12)},
     lambda prior, count, total: Gamma(prior.shape + total[..., 0], prior.rate + count),
     lambda x: -special.gammaln(x + 1),
@@ -48,9 +48,9 @@ POISSON = Family(
 
 BERNOULLI = Family(
     _itself,
-    lambda xp, probability: (
-        (xp.log(probability) - xp.log1p(-probability))[..., None],
-        -xp.log1p(-probability),
+    lambda probability: (
+        (np.log(probability) - np.log1p(-probability))[..., None],
+        -np.log1p(-probability),
     ),
     lambda average: {"probability": np.clip(average[..., 0], 1e-12, 1 - 1e-12)},
     lambda prior, count, total: Beta(
@@ -62,9 +62,9 @@ BERNOULLI = Family(
 def gaussian(origin: Any = 0.0, known_sd: Any = None) -> Family:
     """f = (x, x²), with x measured from `origin` so that a far origin costs no digits."""
 
-    def natural(xp: Any, mean: Any, sd: Any) -> tuple[Any, Any]:
+    def natural(mean: Array, sd: Array) -> tuple[Array, Array]:
         score = (mean - origin) / sd
-        return xp.stack([score / sd, -0.5 / sd**2], axis=-1), score**2 / 2 + xp.log(sd)
+        return np.stack([score / sd, -0.5 / sd**2], axis=-1), score**2 / 2 + np.log(sd)
 
     def solve(average: Array) -> Values:
         first, second = average[..., 0], average[..., 1]

@@ -63,7 +63,7 @@ def family_mixture_posterior(
     def log_marginal(sizes: Array, totals: Array) -> Array:
         """Of each component's rows, but for the base measure, as (assignment, component)."""
         if not sites:
-            natural, log_z = family.natural(np, **prior)
+            natural, log_z = family.natural(**prior)
             return np.sum(np.sum(natural * totals, axis=-1) - sizes[..., None] * log_z, axis=-1)
         posterior = family.update(prior, sizes[..., None], totals)
         return np.sum(posterior.log_normaliser() - prior.log_normaliser(), axis=-1)

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from workbench.results import Array, Symmetry, Values
+from workbench.results import Array, NoReference, Symmetry, Values
 
 type Shapes = Mapping[str, tuple[int, ...]]
 
@@ -25,6 +25,10 @@ def unstack(shapes: Shapes, flat: Array) -> Values:
     ends = np.cumsum([math.prod(shape) for shape in shapes.values()])
     parts = zip(shapes.items(), np.split(flat, ends[:-1], axis=-1), strict=True)
     return {name: part.reshape((*flat.shape[:-1], *shape)) for (name, shape), part in parts}
+
+
+def _no_prediction(rows: object) -> NoReturn:
+    raise NoReference("This exact answer has no predictions.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +54,15 @@ class Posterior:
     error: float = 0.0
     cdf: Callable[[Array], Array] | None = field(default=None, repr=False)
     log_density: Callable[[Values], float] | None = field(default=None, repr=False)
-    predict: Callable[[Any], Any] | None = field(default=None, repr=False)
+    predict: Callable[[Any], Any] = field(default=_no_prediction, repr=False)
     leave_one_out: Callable[[], Array] | None = field(default=None, repr=False)
     symmetry: Symmetry | None = None
     density_error: float = 0.0
     shares_density: bool = False  # whether it was computed from the story's own density
+
+    @property
+    def predicts(self) -> bool:
+        return self.predict is not _no_prediction
 
     @property
     def mean(self) -> Values:

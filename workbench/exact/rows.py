@@ -12,12 +12,10 @@ BLOCK_ELEMENTS = 2**17  # stays in cache
 
 def reduce_rows(rows: Callable[[slice], Array], count: int, width: int) -> Array:
     """Return R from a QR of the (count, width) matrix A whose blocks `rows` gives: R'R = A'A."""
-    step = max(BLOCK_ELEMENTS // width, 4 * width)
-    triangle = np.empty((0, width))
+    step, triangle = max(BLOCK_ELEMENTS // width, 4 * width), np.zeros((width, width))
+    if count < width:
+        return np.linalg.qr(rows(slice(None)), mode="r")
     for start in range(0, count, step):
-        block = rows(slice(start, start + step))
-        stacked = np.empty((len(triangle) + len(block), width), order="F")
-        np.concatenate([triangle, block], out=stacked)
-        packed = lapack.dgeqrt(min(8 + width // 16, *stacked.shape), stacked, overwrite_a=True)[0]
-        triangle = np.triu(packed[:width])
+        # LAPACK's update of a triangle by the rows below it.
+        triangle = lapack.dtpqrt(0, min(width, 16), triangle, rows(slice(start, start + step)))[0]
     return triangle

@@ -148,7 +148,7 @@ class ReportSections:
     def predictions(self) -> list[Block]:
         if not isinstance(self.fit, BaseFit):
             return []
-        against = ", against the exact ones" if self.exact and self.exact.predict else ""
+        against = ", against the exact ones" if self.exact and self.exact.predicts else ""
         return _picture(
             f"Predictions from the draws{against}.",
             lambda: _plots().plot_predictions(self.fit, self.exact or False),

@@ -10,7 +10,7 @@ import jax
 
 from workbench.api.base_fit import BaseFit
 from workbench.contract import Contract, Story, is_vetted
-from workbench.models._text import describe_setting
+from workbench.models.parts.text import describe_setting
 from workbench.report.page import Block, Code, Equations, Facts, Folded, Paragraph
 from workbench.runtime import in_float64
 from workbench.stories.evaluate import sites_at

@@ -3,8 +3,7 @@
 import dataclasses
 import functools
 import inspect
-import pkgutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 from typing import Any
 
@@ -13,7 +12,7 @@ from numpyro import distributions as dist
 
 from workbench import models
 from workbench.api.storage.same_prior import is_same_prior
-from workbench.models._text import constructor_arguments
+from workbench.models.parts.text import constructor_arguments
 from workbench.results import Array
 from workbench.runtime import in_float64
 
@@ -21,6 +20,14 @@ NUMPYRO_KINDS = {
     "distribution": (dist, dist.Distribution),
     "transform": (dist.transforms, dist.transforms.Transform),
     "constraint": (dist.constraints, dist.constraints.Constraint),
+}
+
+# What defaults resolve to, and where. The two called Standardised are told apart by their fields.
+PARTS = {
+    "Centred": ["parts.linear"],
+    "CovariancePrior": ["outputs"],
+    "Level": ["outputs"],
+    "Standardised": ["network", "sign"],
 }
 
 
@@ -50,42 +57,23 @@ def _named_constraints() -> dict[str, dist.constraints.Constraint]:
 
 
 def model_class(name: str, fields: Iterable[str] = ()) -> Any:
-    """The frozen dataclass or named tuple of that name under workbench.models, or None.
-
-    Files name a class but not its module, so that they outlive a move. Two private classes that
-    share a name are told apart by their `fields`.
-    """
-    found = None
-    for module in _model_modules():
-        kind = vars(module).get(name)
-        if isinstance(kind, type) and kind.__module__ == module.__name__ and _is_record(kind):
-            if name in getattr(module, "__all__", ()):
-                return kind
-            if found is None and set(fields) <= set(_fields(kind)):
-                found = kind
-    return found
-
-
-def _model_modules() -> Iterator[Any]:
-    for file in pkgutil.iter_modules(models.__path__):
-        yield import_module(f"{models.__name__}.{file.name}")
-
-
-def _is_record(kind: type) -> bool:
-    return dataclasses.is_dataclass(kind) or hasattr(kind, "_fields")
+    """The exported class or the part of that name, or None. Files never name a module."""
+    if name[:1].isupper() and name in dir(models):
+        return getattr(models, name)
+    for module in PARTS.get(name, ()):
+        kind = getattr(import_module(f"{models.__name__}.{module}"), name)
+        if set(fields) <= set(_fields(kind)):
+            return kind
+    return None
 
 
 def _fields(kind: Any) -> list[str]:
-    if dataclasses.is_dataclass(kind):
-        return [field.name for field in dataclasses.fields(kind) if field.init]
-    return list(kind._fields)
+    return [field.name for field in dataclasses.fields(kind) if field.init]
 
 
 def is_ours(value: Any) -> bool:
     kind = type(value)
-    if not (kind.__module__.startswith(models.__name__) and _is_record(kind)):
-        return False
-    return model_class(kind.__name__, _fields(kind)) is kind
+    return dataclasses.is_dataclass(kind) and model_class(kind.__name__, _fields(kind)) is kind
 
 
 @in_float64

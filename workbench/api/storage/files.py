@@ -23,6 +23,10 @@ def start_of(path: Path) -> bytes:
         return file.read(START_BYTES)
 
 
+class SomeoneElsesFile(FileExistsError, ValueError):
+    """The destination holds a file of another kind, which is never replaced."""
+
+
 def check_destination(path: str | os.PathLike[str], kind: Kind) -> Path:
     """Return where the file will really be, or say why it cannot be written there."""
     target = Path(path).expanduser().resolve()
@@ -33,7 +37,7 @@ def check_destination(path: str | os.PathLike[str], kind: Kind) -> Path:
     if not all(os.access(place, os.W_OK) for place in (target, target.parent) if place.exists()):
         raise PermissionError(f"Cannot write {path}: it or its folder is read-only.")
     if target.exists() and target.stat().st_size and not kind.recognises(target):
-        raise ValueError(
+        raise SomeoneElsesFile(
             f"{path} exists and is not {kind.name}, so it is left alone. "
             "Move it, or write somewhere else."
         )

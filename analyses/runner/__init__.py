@@ -1,0 +1,1 @@
+"""Finds the analyses, runs them, and writes their pages."""

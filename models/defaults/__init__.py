@@ -1,0 +1,1 @@
+"""Default priors, scaled to the data. docs/models/default-priors.md gives the reasons."""

@@ -1,0 +1,1 @@
+"""What the models are built from: the base class, settings, data and shared pieces of stories."""
