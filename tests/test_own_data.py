@@ -176,3 +176,13 @@ def test_200_fits_compile_nothing_keep_nothing_and_use_their_own_data():
     assert not compiled
     assert later[0] - objects < 200
     assert later[1] <= device_bytes
+
+
+def test_row_labels_reach_neither_the_report_nor_the_saved_file(tmp_path):
+    frame = read_frame(PENGUINS).rename(index="ann{}@example.org".format)
+    fit = fit_line(frame)
+    assert fit.dropped.tolist() == [3, 271]
+    assert "positions 3, 271" in repr(fit)
+    fit.save(tmp_path / "fit.nc")
+    fit.report(tmp_path / "report.html")
+    assert not any(b"example.org" in path.read_bytes() for path in tmp_path.iterdir())

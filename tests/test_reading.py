@@ -182,7 +182,7 @@ def test_only_blanks_in_used_columns_drop_rows_and_those_rows_are_named(file):
     assert table.dropped.tolist() == [3, 6]
     assert "Left out 2 of 4 rows for a missing value (y: 2): lines 3, 6." in table.notes
     frame = read_frame(path).set_axis(list("abcd"))
-    assert wb.table(frame, y="y", x="x").dropped.tolist() == ["b", "d"]
+    assert wb.table(frame, y="y", x="x").dropped.tolist() == [1, 3]
 
 
 def test_a_misspelt_name_gets_the_nearest_and_the_target_is_no_input(file):

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,9 @@ import pyarrow as pa
 from workbench.data.limits import MOST_COLUMNS, check_limit
 from workbench.results import Array
 
+type Kind = Literal["number", "date", "time", "boolean", "category"]
+
+LABEL_COLUMNS = 3
 INVISIBLE = "[\x00\u200b-\u200f\u2060\ufeff]"
 
 
@@ -33,22 +36,28 @@ class Spelling:
 
 @dataclass(frozen=True)
 class Cells:
-    """The chosen columns of a source. Text is trimmed, and a blank cell is the empty string."""
+    """The chosen columns of a source, as text or as the values that it stores."""
 
     columns: dict[str, pd.Series]
-    places: Array  # each row's line in a file, or its label in a data frame
-    unit: str  # "line" or "row"
+    places: Array  # each row's line in a file, or its position in a data frame
+    unit: str  # what messages call a place
     empty: Array  # rows of a file with nothing in any column
+    unused: list[pd.Series]  # the first other columns, where a total may have its label
+    labels: Array | None = None  # what `dropped` calls a data frame's rows; None for a file
     shown_decimal: str | None = None  # the mark that the source's unmistakable numbers use
-    point_is_usual: bool = True  # whether 1.234, with no other evidence, is a fraction
+    usual_decimal: str | None = "."  # the mark of most sources of its kind
+    has_decimal_commas: bool = False  # in any column, used or not
     notes: tuple[str, ...] = ()
 
+    def take(self, rows: Array | slice) -> Self:
+        """Some of a file's rows."""
+        columns = {name: v.iloc[rows].reset_index(drop=True) for name, v in self.columns.items()}
+        unused = [column.iloc[rows] for column in self.unused]
+        places, empty = self.places[rows], self.empty[rows]
+        return replace(self, columns=columns, places=places, empty=empty, unused=unused)
+
     def filled(self) -> Self:
-        if not self.empty.any():
-            return self
-        kept = ~self.empty
-        columns = {name: v[kept].reset_index(drop=True) for name, v in self.columns.items()}
-        return replace(self, columns=columns, places=self.places[kept], empty=self.empty[kept])
+        return self.take(~self.empty) if self.empty.any() else self
 
     def release(self, name: str) -> None:
         """Let go of a column once it is read: its text takes more room than its numbers."""
@@ -58,7 +67,7 @@ class Cells:
     def first(self, name: str, rows: Any) -> str:
         """Name the first of the marked cells, for a message."""
         row = int(np.argmax(rows))
-        value = shorten(str(self.columns[name].iloc[row]))
+        value = shorten(str(self.columns[name].iloc[row]).strip())
         return f"Column {name!r} has {value!r} in {self.unit} {self.places[row]}"
 
 
@@ -79,6 +88,10 @@ def as_names(names: Any) -> list[str]:
     return [str(name) for name in (names if several else [names])]
 
 
+def as_text(series: pd.Series) -> pd.Series:
+    return series.astype(str).fillna("").str.strip()
+
+
 def tidy(text: str) -> str:
     return " ".join(re.sub(INVISIBLE, "", unicodedata.normalize("NFC", text)).split())
 
@@ -86,6 +99,11 @@ def tidy(text: str) -> str:
 def name_key(name: str) -> str:
     """Names match whatever their letter case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_-]+", "", tidy(name).casefold())
+
+
+def unchosen(columns: Sequence[pd.Series], chosen: dict[str, int]) -> list[pd.Series]:
+    positions = sorted(set(range(len(columns))) - set(chosen.values()))
+    return [columns[position] for position in positions[:LABEL_COLUMNS]]
 
 
 def choose(header: Sequence[str], wanted: Sequence[str], others: bool) -> dict[str, int]:

@@ -8,10 +8,13 @@ import numpy as np
 import pandas as pd
 
 from workbench.data import limits
-from workbench.data.cells import Cells, Spelling, listing
+from workbench.data.cells import Cells, Kind, Spelling, listing
 from workbench.data.sources import read_cells
-from workbench.data.values import Column, Kind, read_column
+from workbench.data.totals import without_footer
+from workbench.data.values import Column, convert_plain_numbers, read_column
 from workbench.results import Array
+
+BLOCK_ROWS = 8192  # columns become rows quickly only while they fit the processor's cache
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,13 @@ class Input:
             )
         return Column("category", pd.Categorical.from_codes(positions, self.levels))
 
+    def expand(self, values: Array | pd.Categorical) -> Array:
+        """The values of this input's columns of X, a row for each."""
+        if isinstance(values, pd.Categorical):
+            indicated = np.arange(int(self.has_baseline), len(self.levels))
+            return np.asarray(values.codes == indicated[:, None])
+        return values
+
     def _position(self, level: str) -> int:
         if level in self.levels:
             return self.levels.index(level)
@@ -73,15 +83,13 @@ class Encoding:
         rows, width = int(kept.sum()), len(self.columns)
         limits.check_limit("X", width, "columns, with categories expanded", limits.MOST_INPUTS)
         limits.check_size("X", rows, width)
-        X, start = np.empty((rows, width)), 0
-        for entry in self.inputs:
-            values, stop = columns[entry.name].values[kept], start + len(entry.columns)
-            if isinstance(values, pd.Categorical):
-                indicated = np.arange(int(entry.has_baseline), len(entry.levels))
-                X[:, start:stop] = values.codes[:, None] == indicated
-            else:
-                X[:, start] = values
-            start = stop
+        X, done = np.empty((rows, width)), 0
+        for start in range(0, len(kept), BLOCK_ROWS):
+            block = slice(start, start + BLOCK_ROWS)
+            parts = [entry.expand(columns[entry.name].values[block]) for entry in self.inputs]
+            part = np.vstack(parts).T[kept[block]]
+            X[done : done + len(part)] = part
+            done += len(part)
         return X
 
     def encode(
@@ -98,9 +106,12 @@ class Encoding:
         own = Spelling(decimal, dayfirst, missing)
         spelling = Spelling(decimal, dayfirst, (*self.missing, *own.missing))
         names = [entry.name for entry in self.inputs]
-        cells = read_cells(source, names, False, encoding, sheet, decimal)
+        cells = read_cells(source, names, False, encoding, sheet)
         if not len(cells.places):
             raise ValueError("The new table has no rows.")
+        convert_plain_numbers(cells, [e.name for e in self.inputs if e.kind == "number"], spelling)
+        levels = {entry.name: entry.levels for entry in self.inputs if entry.levels}
+        cells = without_footer(cells, spelling, levels)
         columns = {}
         for entry in self.inputs:
             columns[entry.name] = entry.read(cells, spelling)

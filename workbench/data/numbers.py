@@ -1,10 +1,12 @@
 """Numbers as people write them: either decimal mark, grouped digits, currency and percent."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from workbench.data.cells import Cells
 from workbench.results import Array
@@ -38,21 +40,60 @@ def are_numbers(text: pd.Series) -> Array:
     return np.asarray(readable["."] | readable[","])
 
 
-def shown_decimal(sample: Iterable[str]) -> str | None:
+def are_inexact(text: pd.Series) -> Array:
+    """Mark what stands in for a number, such as <0.5, ~3, 10+ or 2.5*."""
+    return np.asarray(text.str.fullmatch(r"[<>≤≥~≈].*|-?[0-9][0-9.,]* ?[+*]+"))
+
+
+def shown_decimal(text: pd.Series) -> str | None:
     """The decimal mark of the cells that can be read only one way, if they agree."""
-    readable = _readable(_bare(pd.Series(list(sample), dtype=str).str.strip()))
+    readable = _readable(_bare(text))
     marks = [mark for mark in OTHER if (readable[mark] & ~readable[OTHER[mark]]).any()]
     return marks[0] if len(marks) == 1 else None
 
 
-def plain_numbers(cells: Cells, text: pd.Series, decimal: str | None) -> Array | None:
-    """The quick way, for a column with nothing but numbers that have a decimal point."""
-    if (decimal or cells.shown_decimal or ("." if cells.point_is_usual else None)) != ".":
-        return None
-    try:
-        return _cast(text)
-    except pa.ArrowInvalid:
-        return None
+def plain(text: pd.Series, decimal: str | None, blanks: Sequence[str]) -> Array | None:
+    """Read a column of bare numbers and `blanks` without any pattern. None if it has more."""
+
+    def cast(cells: pa.ChunkedArray) -> Array:
+        for mark in OTHER.keys() - {decimal, ","}:  # a comma fails the cast in any case
+            if pc.any(pc.match_substring(cells, mark)).as_py():
+                raise pa.ArrowInvalid
+        if decimal == ",":
+            cells = pc.replace_substring(cells, ",", ".")
+        return np.asarray(cells.cast(pa.float64()))
+
+    def cast_filled(cells: pa.ChunkedArray) -> Array:
+        cells = pc.ascii_trim_whitespace(cells)
+        return cast(pc.if_else(pc.is_in(cells, pa.array(blanks)), None, cells))
+
+    cells = pa.chunked_array(pa.array(text))
+    for attempt in (cast, cast_filled):
+        with suppress(pa.ArrowInvalid):
+            attempt(cells[:100])  # Arrow is slow to fail on a long column of words
+            values = attempt(cells)
+            return None if _has_padding(cells, values) else values
+    return None
+
+
+def _has_padding(text: pa.ChunkedArray, values: Array) -> bool:
+    """Whether a whole number has zeros in front, which a conversion would lose."""
+    if have_fractions(values[:100]):
+        return False
+    return bool(pc.any(pc.and_(pc.starts_with(text, "0"), values >= 1)).as_py())
+
+
+def have_fractions(values: Array) -> bool:
+    return bool((np.floor(values) < values).any())
+
+
+def where_possible(text: pd.Series, decimal: str | None) -> Array:
+    """Read each cell on its own, with NaN for a word. `decimal` settles those such as 1,250."""
+    bare, values = _bare(text), np.full(len(text), np.nan)
+    readable = _readable(bare)
+    for mark in (OTHER[decimal or "."], decimal or "."):
+        values[readable[mark]] = _convert(bare[readable[mark]], mark)
+    return np.where(text.str.endswith("%"), values / 100, values)
 
 
 def read_numbers(
@@ -72,10 +113,11 @@ def read_numbers(
     marked = bare.str.contains("[.,]").to_numpy()
     mark = marks[0]
     if len(marks) == 2 and marked.any():
+        only_points = not bare.str.contains(",", regex=False).any()
         mark = cells.shown_decimal or trained or ""
-        if cells.point_is_usual and not bare.str.contains(",", regex=False).any():
+        if cells.usual_decimal == "." and only_points:
             # Here 1.234 is a fraction, unless a decimal comma elsewhere puts that in doubt.
-            mark = "" if cells.shown_decimal == "," else "."
+            mark = "" if cells.has_decimal_commas else "."
         if not mark:
             point, comma = (_convert(bare[marked][:1], mark)[0] for mark in OTHER)
             raise ValueError(
@@ -100,9 +142,6 @@ def _check_one_unit(cells: Cells, name: str, text: pd.Series) -> None:
 
 def _convert(bare: pd.Series, decimal: str) -> Array:
     digits = bare.str.replace(f"[{OTHER[decimal]}{GAPS}]", "", regex=True)
-    return _cast(digits.str.replace(",", ".", regex=False))
-
-
-def _cast(text: pd.Series) -> Array:
-    numbers = pa.array(text.mask(text == "")).cast(pa.float64())
+    digits = digits.str.replace(",", ".", regex=False)
+    numbers = pa.array(digits.mask(digits == "")).cast(pa.float64())
     return np.array(numbers.to_numpy(zero_copy_only=False))

@@ -7,23 +7,21 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from workbench.data import limits
-from workbench.data.cells import Cells, Spelling, as_names, listing, name_key
+from workbench.data import suspects
+from workbench.data.cells import Cells, Spelling, as_names, as_text, listing, name_key
 from workbench.data.encoding import Encoding, Input
 from workbench.data.sources import read_cells
-from workbench.data.values import NO_VALUE, Column, read_column
+from workbench.data.totals import without_totals
+from workbench.data.values import Column, convert_plain_numbers, read_column
 from workbench.results import Array
-
-FEW_LEVELS = 4  # this many are categories, however few the rows
-MANY_LEVELS = 20  # more than this are worth a note
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table(Mapping[str, Array]):
     """The complete rows of a table. It is a mapping of "X" and "y", so any model takes it.
 
-    `dropped` holds the rows left out for a missing value: their lines in a file, or their index
-    labels in a data frame.
+    `dropped` holds the rows left out for a missing value: their lines in a file. For a data frame
+    it holds their index labels if those are integers, and otherwise their positions.
     """
 
     X: Array
@@ -91,25 +89,32 @@ def table(
     if len(targets) > 1:
         raise ValueError(f"y must name one column, got {listing(targets)}.")
     wanted = [*targets, *as_names(x)]
-    cells = read_cells(source, wanted, x is None, encoding, sheet, decimal).filled()
+    cells = read_cells(source, wanted, x is None, encoding, sheet)
     if len(cells.columns) == len(targets):
         raise ValueError("There is no column to use as an input. Name at least one in x.")
-    columns, declared = _read_columns(cells, spelling, categorical)
+    declared = _declared(cells, categorical)
+    cells = _data_rows(cells, spelling, declared)
+    columns, codes = _read_columns(cells, spelling, declared)
     kept, notes = _complete_rows(cells, columns)
     for name, column in columns.items():
         if isinstance(column.values, pd.Categorical):
-            present = column.values.categories[np.unique(column.values.codes[kept])]
+            present = column.values.categories[
+                np.flatnonzero(np.bincount(column.values.codes[kept]))
+            ]
             columns[name] = column._replace(values=column.values.set_categories(present))
-            notes += _check_levels(name, list(present), int(kept.sum()), name in declared)
+            notes += suspects.check_levels(name, list(present), int(kept.sum()), name in declared)
     target = _target(targets[0], columns.pop(targets[0]), kept) if targets else None
     inputs = tuple(_input(name, column) for name, column in columns.items())
     learnt = Encoding(inputs, targets[0] if targets else None, tuple(spelling.missing))
     if not learnt.columns:
         raise ValueError(f"No input varies: {listing(list(columns))} has only one level.")
     for name, column in columns.items():
-        notes += _remarks(name, column, kept, chosen=x is not None)
+        notes += suspects.remarks(name, column, kept)
+        if x is None:
+            notes += suspects.check_quantity(name, column, kept, codes.get(name))
     X = learnt.matrix(columns, kept)
-    return Table(X, target, learnt, kept, cells.places[~kept], (*cells.notes, *notes))
+    dropped = (cells.places if cells.labels is None else cells.labels)[~kept]
+    return Table(X, target, learnt, kept, dropped, (*cells.notes, *notes))
 
 
 def read_frame(
@@ -123,34 +128,52 @@ def read_frame(
 ) -> pd.DataFrame:
     """Return a table's cleaned columns, with its missing values. The options are `table`'s."""
     spelt = Spelling(**spelling)
-    cells = read_cells(source, as_names(columns), columns is None, encoding, sheet, spelt.decimal)
-    read, _ = _read_columns(cells.filled(), spelt, categorical)
+    cells = read_cells(source, as_names(columns), columns is None, encoding, sheet)
+    declared = _declared(cells, categorical)
+    cells = _data_rows(cells, spelt, declared)
+    text = {name: column for name, column in cells.columns.items() if column.dtype.kind == "O"}
+    read, codes = _read_columns(cells, spelt, declared)
     cleaned = {}
     for name, (kind, values, *_) in read.items():
         series = pd.Series(values)
-        if kind == "date":
+        if name in codes:
+            cleaned[name] = as_text(text[name]).where(series.notna())
+        elif kind == "date":
             cleaned[name] = pd.to_datetime((series * 86_400_000).round(), unit="ms")
+        elif kind == "time":
+            cleaned[name] = pd.to_timedelta((series * 86_400_000).round(), unit="ms")
         else:
             cleaned[name] = series.astype({"boolean": "boolean", "category": str}.get(kind, float))
     return pd.DataFrame(cleaned)
 
 
-def _read_columns(
-    cells: Cells, spelling: Spelling, categorical: Any
-) -> tuple[dict[str, Column], set[str]]:
-    """Read every column, letting go of its text. Also return those declared to be categories."""
-    if not len(cells.places):
-        raise ValueError("The table has a header but no rows.")
+def _declared(cells: Cells, categorical: str | Sequence[str]) -> set[str]:
+    """The columns that the user calls categories."""
     keys = {name_key(name): name for name in as_names(categorical)}
     for key in keys.keys() - set(map(name_key, cells.columns)):
         used = listing(list(cells.columns))
         raise ValueError(f"categorical names {keys[key]!r}, but the columns in use are {used}.")
-    declared = {name for name in cells.columns if name_key(name) in keys}
-    columns = {}
+    return {name for name in cells.columns if name_key(name) in keys}
+
+
+def _data_rows(cells: Cells, spelling: Spelling, declared: set[str]) -> Cells:
+    if not len(cells.places):
+        raise ValueError("The table has a header but no rows.")
+    convert_plain_numbers(cells, cells.columns.keys() - declared, spelling)
+    return without_totals(cells, spelling).filled()
+
+
+def _read_columns(
+    cells: Cells, spelling: Spelling, declared: set[str]
+) -> tuple[dict[str, Column], dict[str, str]]:
+    """Read every column, letting go of its text. Also name a padded code in each that has one."""
+    columns, codes = {}, {}
     for name in list(cells.columns):
         columns[name] = read_column(cells, name, spelling, "category" if name in declared else None)
+        if code := suspects.padded_code(cells, name, columns[name]):
+            codes[name] = code
         cells.release(name)
-    return columns, declared
+    return columns, codes
 
 
 def _complete_rows(cells: Cells, columns: dict[str, Column]) -> tuple[Array, list[str]]:
@@ -165,30 +188,6 @@ def _complete_rows(cells: Cells, columns: dict[str, Column]) -> tuple[Array, lis
     return ~dropped, [
         f"Left out {dropped.sum():,} of {len(dropped):,} rows for a missing value ({counts}): "
         f"{cells.unit}{plural} {listing(cells.places[dropped].tolist())}."
-    ]
-
-
-def _check_levels(name: str, levels: list[str], rows: int, declared: bool) -> list[str]:
-    if not declared and len(levels) > max(FEW_LEVELS, rows / 2):
-        raise ValueError(
-            f"Column {name!r} looks like an ID or free text: it has {len(levels):,} different "
-            f"values in {rows:,} rows ({listing(levels, 3)}). Leave it out by naming the inputs "
-            "in x, or list it under categorical."
-        )
-    limits.check_limit(f"Column {name!r}", len(levels), "levels", limits.MOST_LEVELS)
-    if declared:
-        return []
-    seen: dict[str, str] = {}
-    for level in levels:
-        if (other := seen.setdefault(level.casefold(), level)) != level:
-            raise ValueError(
-                f"Column {name!r} has both {other!r} and {level!r}, which could be one level or "
-                "two. Spell them alike, or list the column under categorical to keep both."
-            )
-    return [
-        f"{level!r} in {name} is a level. If it marks a missing value, list it under missing."
-        for level in levels
-        if level.lower() in (*NO_VALUE, "?", "-")
     ]
 
 
@@ -208,17 +207,3 @@ def _target(name: str, column: Column, kept: Array) -> Array:
         return values.astype(bool)
     whole = np.abs(values).max() < 2**53 and (values == values.round()).all()
     return values.astype(int) if whole else values
-
-
-def _remarks(name: str, column: Column, kept: Array, chosen: bool) -> list[str]:
-    values = column.values[kept]
-    if (values == values[0]).all():
-        return [f"{name} has the same value in every row, so the data says nothing of its effect."]
-    if isinstance(values, pd.Categorical):
-        count = len(values.categories)
-        return [f"{name} is a category with {count} levels."] if count > MANY_LEVELS else []
-    if column.kind == "date":
-        return [f"{name} is counted in days since 1970-01-01."]
-    if not chosen and len(values) > FEW_LEVELS and (np.diff(column.values) == 1).all():
-        return [f"{name} counts the rows. If it is only an ID, leave it out by naming x."]
-    return []

@@ -1,22 +1,27 @@
 """Decide what a column holds, and read it."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from workbench.data import dates, numbers
-from workbench.data.cells import Cells, Spelling, tidy
+from workbench.data import dates, missing, numbers
+from workbench.data.cells import Cells, Kind, Spelling, as_text, tidy
+from workbench.data.missing import NO_VALUE
+from workbench.data.stored import distinct
 from workbench.results import Array
 
-type Kind = Literal["number", "date", "boolean", "category"]
-
-# These mark a missing number, date or truth value. Among words, each is a word like any other.
-NO_VALUE = ("", "na", "n/a", "nan", "nat", "null", "none", "#n/a", "<na>", r"\n")
 TRUTHS = {"true": 1.0, "false": 0.0}
 TRUTH_SPELLINGS = TRUTHS | {"yes": 1.0, "no": 0.0, "1": 1.0, "0": 0.0, "1.0": 1.0, "0.0": 0.0}
-NOUNS = {"number": "a number", "date": "a date", "boolean": "true or false"}
+NOUNS: dict[Kind, str] = {
+    "number": "a number",
+    "date": "a date",
+    "time": "a time",
+    "boolean": "true or false",
+}
 
 
 class Column(NamedTuple):
@@ -32,6 +37,18 @@ class Column(NamedTuple):
         return np.asarray(pd.isna(self.values))
 
 
+def convert_plain_numbers(cells: Cells, names: Iterable[str], spelling: Spelling) -> None:
+    """Replace each named column of plain numbers by its values, which take less room."""
+    decimal = spelling.decimal or cells.shown_decimal
+    if not spelling.decimal and cells.usual_decimal == ".":
+        decimal = None if cells.has_decimal_commas else "."
+    blanks = [*NO_VALUE, *map(str.upper, NO_VALUE), *map(str.title, NO_VALUE), *spelling.missing]
+    for name in names:
+        column = cells.columns[name] = cells.columns[name].infer_objects()
+        if column.dtype == "str" and (values := numbers.plain(column, decimal, blanks)) is not None:
+            cells.columns[name] = pd.Series(values, copy=False)
+
+
 def read_column(
     cells: Cells,
     name: str,
@@ -41,98 +58,129 @@ def read_column(
 ) -> Column:
     """Read a column as `kind`, or as whatever it holds. `trained` settles what it leaves open."""
     series = cells.columns[name]
-    if spelling.missing and types.is_numeric_dtype(series):
-        codes = pd.to_numeric(pd.Series(spelling.missing), errors="coerce").dropna()
-        series = series.mask(series.isin(codes))
     declared = isinstance(series.dtype, pd.CategoricalDtype) and kind is None
-    if declared or kind == "category":
+    column = None
+    if not declared and kind != "category":
+        column = _typed(series, spelling.decimal or cells.shown_decimal)
+        if column is None or kind not in (None, column.kind):
+            column = _cell_by_cell(cells, name, spelling, kind, trained or Spelling())
+    if column is None:
         return _category(series, spelling)
-    column = _typed(series)
-    if column is None or kind not in (None, column.kind):
-        column = _from_text(cells, name, as_text(series), spelling, kind, trained or Spelling())
-    if column.kind != "category" and (infinite := np.isinf(column.values)).any():
-        raise ValueError(f"{cells.first(name, infinite)}, which is not a finite number.")
+    if column.kind == "date":
+        codes = missing.as_days(spelling.missing, column.dayfirst or spelling.dayfirst)
+        return column._replace(values=missing.blanked(column.values, codes))
+    if column.kind == "number":
+        codes = missing.as_numbers(spelling.missing, column.decimal)
+        if types.is_float_dtype(series) and series.dtype.itemsize == 4:
+            codes = codes.astype(np.float32)  # -999.9 is another number there
+        column = column._replace(values=missing.blanked(column.values, codes))
+        if (infinite := np.isinf(column.values)).any():
+            raise ValueError(f"{cells.first(name, infinite)}, which is not a finite number.")
     return column
 
 
-def as_text(series: pd.Series) -> pd.Series:
-    return series.astype(str).fillna("").str.strip()
+def numbers_among(series: pd.Series, decimal: str | None) -> Array:
+    """The cells of a column that are numbers, with NaN for all others."""
+    if column := _typed(series, decimal):
+        return column.values if column.kind == "number" else np.full(len(series), np.nan)
+    codes, _, text, stored = distinct(series)
+    return np.where(text == "", stored["number"], numbers.where_possible(text, decimal))[codes]
 
 
-def _typed(series: pd.Series) -> Column | None:
+def _typed(series: pd.Series, decimal: str | None) -> Column | None:
+    """Read a column whose type says what it holds."""
     if types.is_datetime64_any_dtype(series):
         return Column("date", dates.in_days(series))
     if types.is_timedelta64_dtype(series):
         series = series / dates.DAY
+    if types.is_bool_dtype(series) and types.is_numeric_dtype(series):
+        return Column("boolean", series.to_numpy(float, na_value=np.nan))
     if types.is_numeric_dtype(series) and not types.is_complex_dtype(series):
-        kind: Kind = "boolean" if types.is_bool_dtype(series) else "number"
-        return Column(kind, series.to_numpy(float, na_value=np.nan))
+        return Column("number", series.to_numpy(float, na_value=np.nan), decimal)
     return None
 
 
 def _category(series: pd.Series, spelling: Spelling) -> Column:
     """Levels are sorted, unless a data frame's own categories give them an order."""
     declared = isinstance(series.dtype, pd.CategoricalDtype)
-    given = series.array if declared else pd.Categorical(as_text(series))
+    if declared:
+        codes, given = series.array.codes, series.array.categories
+    else:
+        codes, given = pd.factorize(series.astype(str))
     # A data frame turns 2007 into 2007.0 as soon as its column has a blank.
-    spelt = as_text(pd.Series(given.categories)).str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
-    words = [tidy(word) for word in spelt]
-    levels = [word for word in dict.fromkeys(words) if word and word not in spelling.missing]
+    spelt = as_text(pd.Series(given)).str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+    words = pd.Series([tidy(word) for word in spelt], dtype=str)
+    absent = missing.are_codes(words, spelling.missing, spelling.decimal) | (words == "")
+    levels = list(dict.fromkeys(words[~absent]))
     if not declared:
-        numeric = pd.notna(pd.to_numeric(pd.Series(levels, dtype=str), errors="coerce")).all()
-        levels.sort(key=float if numeric else str)
+        levels.sort()
+        if pd.to_numeric(pd.Series(levels, dtype=str), errors="coerce").notna().all():
+            levels.sort(key=float)
         levels.sort(key=lambda level: level.lower() in NO_VALUE)  # NA makes a poor baseline
     positions = np.append(pd.Index(levels, dtype=str).get_indexer(words), -1)
-    return Column("category", pd.Categorical.from_codes(positions[given.codes], levels))
+    return Column("category", pd.Categorical.from_codes(positions[codes], levels))
 
 
-def _from_text(
-    cells: Cells,
-    name: str,
-    text: pd.Series,
-    spelling: Spelling,
-    kind: Kind | None,
-    trained: Spelling,
-) -> Column:
+def _cell_by_cell(
+    cells: Cells, name: str, spelling: Spelling, kind: Kind | None, trained: Spelling
+) -> Column | None:
+    """Read text, or cells of mixed types, looking at each value once. None means a category."""
+    codes, values, text, stored = distinct(cells.columns[name])
+    first_rows = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+    cells = replace(cells, columns={name: values}, places=cells.places[first_rows])
+    counts = np.bincount(codes)
     if spelling.missing:
-        text = text.mask(text.isin(spelling.missing), "")
-    if kind in (None, "number"):
-        plain = numbers.plain_numbers(cells, text, spelling.decimal)
-        if plain is not None:
-            return Column("number", plain, spelling.decimal or cells.shown_decimal)
-    lowered = text.str.lower()
-    absent = lowered.isin(NO_VALUE).to_numpy()
-    recognisers = {
-        "number": lambda: numbers.are_numbers(text),
-        "date": lambda: dates.are_dates(text),
-        "boolean": lambda: lowered.isin(TRUTH_SPELLINGS if kind else TRUTHS).to_numpy(),
-    }
-    for found in [kind] if kind else recognisers:
-        fits = recognisers[found]()
-        stray = ~fits & ~absent
-        if kind or _outnumber(text, fits, stray):
+        mark = spelling.decimal or numbers.shown_decimal(text) or cells.shown_decimal
+        text = text.mask(missing.are_codes(text, spelling.missing, mark or trained.decimal), "")
+    text = text.mask(text.str.lower().isin(NO_VALUE), "")
+    stored["number"] = missing.blanked(stored["number"], missing.as_numbers(spelling.missing, "."))
+    present = (text != "").to_numpy() | ~np.isnan(list(stored.values())).all(axis=0)
+    if kind == "boolean":
+        stored[kind] = np.where(np.isin(stored["number"], (0, 1)), stored["number"], stored[kind])
+
+    for found in [kind] if kind else NOUNS:
+        fits = present & (_spell(text, found, strictly=not kind) | ~np.isnan(stored[found]))
+        stray = present & ~fits
+        alike = fits | numbers.are_inexact(text) if found == "number" and fits.any() else fits
+        if kind or _outnumber(values, counts, alike, stray & ~alike):
             break
     else:
-        return _category(text, spelling)
+        return None
     if stray.any():
-        count = f" ({stray.sum():,} cells are not)" if stray.sum() > 1 else ""
+        count = f" ({counts[stray].sum():,} cells are not)" if counts[stray].sum() > 1 else ""
         other_way = "" if kind else ", or list the column under categorical"
         raise ValueError(
             f"{cells.first(name, stray)}, which is not {NOUNS[found]}{count}. "
             f"Correct it, or list that text under missing{other_way}."
         )
-    text = text.mask(absent, "")
-    if found == "number":
-        values, mark = numbers.read_numbers(cells, name, text, spelling.decimal, trained.decimal)
-        return Column("number", values, decimal=mark)
-    if found == "date":
-        days, order = dates.read_dates(cells, name, text, spelling.dayfirst, trained.dayfirst)
-        return Column("date", days, dayfirst=order)
-    return Column("boolean", lowered.map(TRUTH_SPELLINGS).to_numpy(float))
+    column = _read_text(cells, name, text, found, spelling, trained)
+    return column._replace(values=np.where(text == "", stored[found], column.values)[codes])
 
 
-def _outnumber(text: pd.Series, fits: Array, stray: Array) -> bool:
+def _spell(text: pd.Series, kind: Kind, strictly: bool) -> Array:
+    """Mark the text that spells a value of this kind."""
+    if kind == "boolean":
+        return np.asarray(text.str.lower().isin(TRUTHS if strictly else TRUTH_SPELLINGS))
+    tests = {"number": numbers.are_numbers, "date": dates.are_dates, "time": dates.are_times}
+    return tests[kind](text)
+
+
+def _outnumber(cells: pd.Series, counts: Array, fits: Array, stray: Array) -> bool:
     """Whether the values that fit a kind make the rest look like slips, rather than categories."""
-    if fits.sum() >= stray.sum():
+    if counts[fits].sum() >= counts[stray].sum():
         return True
-    return bool(fits.any() and text[fits].nunique() > text[stray].nunique())
+    return bool(fits.any() and cells[fits].nunique() > as_text(cells[stray]).nunique())
+
+
+def _read_text(
+    cells: Cells, name: str, text: pd.Series, kind: Kind, spelling: Spelling, trained: Spelling
+) -> Column:
+    if kind == "number":
+        values, mark = numbers.read_numbers(cells, name, text, spelling.decimal, trained.decimal)
+        return Column(kind, values, decimal=mark)
+    if kind == "date":
+        days, order = dates.read_dates(cells, name, text, spelling.dayfirst, trained.dayfirst)
+        return Column(kind, days, dayfirst=order)
+    if kind == "time":
+        return Column(kind, dates.read_times(text))
+    return Column(kind, text.str.lower().map(TRUTH_SPELLINGS).to_numpy(float))

@@ -1,0 +1,209 @@
+"""Read delimited text. The top rows show the separator and header, and Arrow splits the cells."""
+
+import codecs
+import io
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from workbench.data import grid, limits, quotes
+from workbench.data.cells import Cells, listing
+from workbench.results import Array
+
+SEPARATORS = "\t;|,"  # a tie goes to the first, since a comma may be a decimal mark
+USUAL_DECIMALS = {",": ".", " ": ".", ";": ","}
+TOP_LINES = re.compile(rb"(?:[^\r\n]*+(?:\r\n?|\n|\Z)){0,%d}" % grid.TOP_ROWS)
+
+type Block = tuple[Array, pa.Table]  # rows with equally many cells, and their positions in the file
+
+
+def read_text(
+    path: Path, file: pa.NativeFile, wanted: Sequence[str], others: bool, encoding: str | None
+) -> Cells:
+    content = stored = file.read()
+    limits.check_limit(str(path), content.count(b"\n") - 1, "lines of data", limits.MOST_ROWS)
+    content = _as_utf8(path, content, encoding).removeprefix(codecs.BOM_UTF8)
+    separator, top = _find_separator(
+        TOP_LINES.findall(content, 0, limits.MOST_ROW_BYTES)[0], wanted
+    )
+    position = grid.find_header(top, wanted).position
+    width = grid.usual_width(top[position:])
+    content = quotes.without_padding(content, separator)
+    long_cells = list(quotes.long_cells(content, separator, width))
+    grid.check_header(top, position, wanted, f"line {_lines(position + 1, long_cells)[position]}")
+
+    # A long file is read again, rather than held beside its columns.
+    file = file if content == stored else pa.BufferReader(content)
+    del content, stored
+    blocks = _split(file, separator, width)
+    lines = _lines(sum(len(rows) for rows, _ in blocks), long_cells)
+    parts = [_below(position, block, lines) for block in blocks]
+    header, notes = _name_row_names(top[position], parts)
+    body, short = _joined(parts, header)
+    if short:
+        notes.append(
+            f"Fewer cells than the header, so the last were taken as blank: line {listing(short)}."
+        )
+    if len(header) == 1:
+        return grid.gather(header, body, wanted, others, "line", ".", notes)
+    body = _without_blank_lines(body, file)
+    return grid.gather(header, body, wanted, others, "line", USUAL_DECIMALS.get(separator), notes)
+
+
+def _encoding_of(path: Path, content: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    candidates = ["utf_8", "utf_16", "cp1252"]
+    # A table is mostly digits and punctuation, which the usual threshold takes for garbled text.
+    matches = from_bytes(
+        content, cp_isolation=candidates, threshold=100, preemptive_behaviour=False
+    )
+    if not matches:
+        raise ValueError(
+            f"{path} is not a workbook, a Parquet file, or text in UTF-8, UTF-16 or Windows-1252. "
+            "For other text, set encoding."
+        )
+    return min((match.encoding for match in matches), key=candidates.index)
+
+
+def _as_utf8(path: Path, content: bytes, encoding: str | None) -> bytes:
+    if encoding is None and (encoding := _encoding_of(path, content)) == "utf_8":
+        return content
+    try:
+        return content.decode(encoding).encode()
+    except (UnicodeError, LookupError) as error:
+        raise ValueError(f"{path} is not {encoding} text: {error}. Set encoding.") from None
+
+
+def _find_separator(start: bytes, wanted: Sequence[str]) -> tuple[str, list[list[str]]]:
+    """The separator under which the start of a file looks most like a table, and those rows."""
+    if not start.strip():
+        raise ValueError("The file is empty.")
+    tops = {separator: _rows(start, separator) for separator in SEPARATORS}
+    headers = {separator: grid.find_header(top, wanted) for separator, top in tops.items()}
+    separator = max(headers, key=lambda each: (headers[each].matches, headers[each].agreeing))
+    if headers[separator].agreeing < 2:
+        spaced = _rows(start, " ")
+        has_more_names = grid.find_header(spaced, wanted).matches > headers[separator].matches
+        if has_more_names or re.match(rb'"[^"]*" "', start):  # as R writes names
+            return " ", spaced
+    return separator, tops[separator]
+
+
+def _rows(content: bytes, separator: str) -> list[list[str]]:
+    file = pa.BufferReader(quotes.without_padding(content, separator))
+    rows = {}
+    for positions, table in _split(file, separator, 1):
+        rows.update(zip(positions, zip(*table.to_pydict().values(), strict=True), strict=True))
+    return [list(rows[position]) for position in sorted(rows)]
+
+
+def _split(file: pa.NativeFile, separator: str, width: int) -> list[Block]:
+    """Split every row into cells. Arrow takes one width at a time, so others wait their turn."""
+    positions: dict[int, list[int]] = defaultdict(list)
+    texts: dict[int, list[str]] = defaultdict(list)
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        positions[row.actual_columns].append(row.number - 1)
+        texts[row.actual_columns].append(f"{row.text}\n")
+        return "skip"
+
+    def parse(file: pa.NativeFile, width: int) -> pa.Table:
+        names = [str(position) for position in range(width)]
+        # Arrow numbers the rows that it sets aside only when it reads in one thread.
+        reading = pyarrow.csv.ReadOptions(
+            column_names=names, use_threads=False, block_size=limits.MOST_ROW_BYTES
+        )
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        )
+        as_text = pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
+        )
+        try:
+            return pyarrow.csv.read_csv(file, reading, parsing, as_text)
+        except pa.ArrowInvalid as error:
+            limit = f"A row may have {limits.MOST_ROW_BYTES:,} bytes at most"
+            raise ValueError(f"The file cannot be split into rows. {limit} ({error}).") from None
+
+    file.seek(0)
+    table = parse(file, width)
+    aside = [position for group in positions.values() for position in group]
+    blocks = [(np.delete(np.arange(len(table) + len(aside)), aside), table)]
+    for count, group in texts.items():
+        rows = pa.BufferReader("".join(group).encode())
+        blocks.append((np.array(positions[count]), parse(rows, count)))
+    return blocks
+
+
+def _lines(rows: int, long_cells: Sequence[quotes.LongCell]) -> Array:
+    """The line on which each of a file's first rows starts."""
+    steps, extra = np.ones(rows, int), 0
+    for line, breaks in long_cells:
+        if (next_row := line - extra) < rows:
+            steps[next_row] += breaks
+        extra += breaks
+    return steps.cumsum()
+
+
+def _below(header: int, block: Block, lines: Array) -> pd.DataFrame:
+    """A block's rows under the header, indexed by line."""
+    positions, table = block
+    first = np.searchsorted(positions, header, side="right")
+    columns = {at: pd.array(column[first:], dtype="str") for at, column in enumerate(table.columns)}
+    return pd.DataFrame(columns, index=lines[positions[first:]], copy=False)
+
+
+def _name_row_names(header: list[str], parts: list[pd.DataFrame]) -> tuple[list[str], list[str]]:
+    """R leaves the column of row names out of the header. Give it a blank name, and a note."""
+    filled = [part for part in parts if not grid.empty_rows(part).all()]
+    if [part.shape[1] for part in filled] != [len(header) + 1]:
+        return header, []
+    names, last = filled[0][0], filled[0][len(header)]
+    names = names[~grid.empty_rows(filled[0])]
+    if grid.are_blank(last).all() or not names.is_unique or names.str.match(r"-?\d*[.,]\d+$").any():
+        return header, []
+    return ["", *header], [
+        "Each row has one cell more than the header, so the first was taken as the row's name."
+    ]
+
+
+def _joined(parts: list[pd.DataFrame], header: list[str]) -> tuple[pd.DataFrame, list[int]]:
+    """Make the rows as wide as the header. Also return the lines that lacked a named cell."""
+    width, short, long = len(header), [], []
+    for part in parts:
+        count = part.shape[1]
+        if count > width:
+            long += [
+                (line, count) for line in part.index[~grid.empty_rows(part.iloc[:, width:])][:1]
+            ]
+        elif "".join(header[count:]).strip():
+            short += part.index[~grid.empty_rows(part)].tolist()
+    if long:
+        line, count = min(long)
+        raise ValueError(
+            f"Line {line} has {count} cells, but the header has {width}. "
+            "Put quotes round any cell that holds the separator."
+        )
+    widened = [part.reindex(columns=range(width), fill_value="") for part in parts]
+    return pd.concat(widened).sort_index(), sorted(short)
+
+
+def _without_blank_lines(body: pd.DataFrame, file: pa.NativeFile) -> pd.DataFrame:
+    """A line of bare separators is a row with no values. A blank line is no row at all."""
+    empty = grid.empty_rows(body)
+    if not (empty[:-1] & ~empty[1:]).any():  # those at the end are left out in any case
+        return body
+    file.seek(0)
+    lines = io.TextIOWrapper(file, "utf-8")
+    blank = [number for number, line in enumerate(lines, 1) if not line.strip(" \n")]
+    return body[~(empty & body.index.isin(blank))]
