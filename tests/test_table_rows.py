@@ -4,6 +4,7 @@ import csv
 import io
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -25,11 +26,14 @@ def file(tmp_path):
             path.write_bytes(content.encode())
         else:
             rows = [list(map(typed, row)) for row in csv.reader(io.StringIO(content))]
-            pd.DataFrame(rows).to_excel(path, header=False, index=False)
+            book = openpyxl.Workbook()
+            for row in rows:
+                book.active.append(row)
+            book.save(path)
         return path
 
     def typed(cell):
-        return float(cell) if cell.replace(".", "").isdigit() else cell
+        return float(cell) if cell.replace(".", "").isdigit() else cell or None
 
     return write
 
@@ -43,7 +47,6 @@ def file(tmp_path):
         (SALES + "\nGrand total:,10,100\n\nCollected by the shops,,\n", "7, 9"),
         (SALES + "Mean,2.5,25\nSD,1.29,11.4\n", "6, 7"),
         (SALES + "Min,1,12\nMax,4,36\nMedian,2.5,26\nn,4,4\n", "6, 7, 8, 9"),
-        (SALES + "Keskiarvo,2.5,25\nYhteensä,10,100\n", None),
         (SALES + "Yhteensä,10,100\nKeskiarvo,2.5,25\n", "6, 7"),
         (SALES + "Total,10,101\n", "6"),
         (SALES + "Total,9,98\n", "6"),
@@ -51,15 +54,13 @@ def file(tmp_path):
         (SALES + "* provisional,,\n", "6"),
         (SALES + ",10,100\n", "6"),
         (NUMBERS + "10,100\n", "6"),
+        (NUMBERS + "sum,100\n\n(4 rows),\n", "6, 8"),
         (NUMBERS + "Total,100\n", "6"),
         (SALES.replace("y\n", "y\nAll,10,100\n"), "2"),
     ],
 )
 def test_totals_and_footers_are_left_out_with_a_note(file, content, lines, x, suffix):
     table = wb.table(file(content, suffix), y="y", x=x)
-    if lines is None:
-        assert "may be a total" in table.notes[0]
-        return
     assert (table.X[:, -1].tolist(), table.y.tolist()) == ([1, 2, 3, 4], [12, 19, 33, 36])
     unit = "line" if suffix == "csv" else "row"
     assert table.notes == (f"Left out as a total or a footer: {unit} {lines}.",)
@@ -69,6 +70,18 @@ def test_the_total_of_a_long_table_is_found(file):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(3000, 2)).round(3), columns=[*"xy"])
     frame.loc[3000] = frame.sum()
     assert len(wb.table(file(frame.to_csv(index=False)), y="y").y) == 3000
+
+
+@pytest.mark.parametrize("footer", ["Keskiarvo,2.5,25\n", "Mean,2,20\nSD,3,7\n", "Total,4,30\n"])
+def test_a_doubtful_footer_is_kept_with_a_note(file, footer):
+    table = wb.table(file(SALES + footer), y="y", x="x")
+    assert len(table.y) == 4 + footer.count("\n")
+    assert "may be a total or an average: line 6" in table.notes[0]
+
+
+@pytest.mark.parametrize("rows", ["1,10\n2,20\n3,30\n6,60\n", "1.5,10\n2.25,27\n3.75,37\n"])
+def test_the_bare_total_of_very_few_rows_gets_a_note(file, rows):
+    assert "total" in wb.table(file(f"x,y\n{rows}"), y="y").notes[0]
 
 
 def test_subtotals_are_refused(file):
@@ -141,10 +154,16 @@ def test_a_footer_under_new_rows_gets_a_warning_and_an_empty_row_keeps_its_place
 @pytest.mark.parametrize("separator", [" ", "\t", ","])
 @pytest.mark.parametrize("quote", ['"', ""])
 def test_r_leaves_its_row_names_out_of_the_header(file, separator, quote):
-    content = '"x" "y"\n"1" 1.5 2\n"7" 2.5 3\n"3" 4.5 1\n'.replace(" ", separator)
+    content = '"x" "y"\n"1" 1.5 2\n"2" 2.5 3\n"3" 4.5 1\n'.replace(" ", separator)
     table = wb.table(file(content.replace('"', quote)), y="y")
     assert (table.X.tolist(), table.y.tolist()) == ([[1.5], [2.5], [4.5]], [2, 3, 1])
     assert "taken as the row's name" in table.notes[0]
+
+
+@pytest.mark.parametrize("rows", ["1,5,2\n7,25,3\n4,5,1\n", "Li, Wei,5\nDoe, Jane,6\n"])
+def test_an_unquoted_comma_in_every_row_is_not_taken_for_row_names(file, rows):
+    with pytest.raises(ValueError, match="Line 2 has 3 cells"):
+        wb.table(file(f"x,y\n{rows}"), y="y")
 
 
 @pytest.mark.parametrize("separator", ["\t", ",", ";"])
@@ -172,8 +191,8 @@ def test_an_awkward_cell_in_an_unused_column_does_no_harm(file, cell):
 
 
 def test_an_overlong_row_is_named_as_the_cause(file):
-    with pytest.raises(ValueError, match="A row may have 4,194,304 bytes"):
-        wb.table(file(f"x,note,y\n1,{'a' * 13_000_000},2\n"), y="y", x="x")
+    with pytest.raises(ValueError, match="A row may have 8,388,608 bytes"):
+        wb.table(file(f"x,note,y\n1,{'a' * 26_000_000},2\n"), y="y", x="x")
 
 
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)

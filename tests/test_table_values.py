@@ -93,9 +93,10 @@ def test_a_code_is_an_input_only_when_named(tmp_path, name, values, message):
         ("case", [1, 2, 3, 5, 6, 7], "case counts the rows"),
         ("case", [16, 12, 11, 15, 13, 14], "case counts the rows"),
         ("zip", [10001, 94110, 10001, 60601, 94110], "zip is taken as a quantity"),
+        ("seen", [45455, 45485, 45301], "If they are a spreadsheet's dates"),
     ],
 )
-def test_what_may_be_a_code_gets_a_note(name, values, note):
+def test_what_may_be_no_quantity_gets_a_note(name, values, note):
     assert note in repr(wb.table({name: values, "y": 1.5}, y="y"))
 
 
@@ -133,7 +134,7 @@ def test_the_shortcut_for_plain_numbers_agrees_with_the_patterns(decimal):
     for cell in cells:
         text = pd.Series([cell])
         if (values := numbers.plain(text, decimal, [""])) is not None:
-            assert values == numbers.where_possible(text.str.strip(), decimal)
+            assert values.to_numpy() == numbers.where_possible(text.str.strip(), decimal)
 
 
 def test_typed_cells_never_pass_through_text(tmp_path):

@@ -88,6 +88,15 @@ def as_names(names: Any) -> list[str]:
     return [str(name) for name in (names if several else [names])]
 
 
+def is_text(series: pd.Series) -> bool:
+    """Whether a column's type allows nothing but text."""
+    return series.dtype != object and pd.api.types.is_string_dtype(series.dtype)
+
+
+def may_hold_text(series: pd.Series) -> bool:
+    return series.dtype.kind in "OU"
+
+
 def as_text(series: pd.Series) -> pd.Series:
     return series.astype(str).fillna("").str.strip()
 

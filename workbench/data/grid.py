@@ -18,7 +18,9 @@ TOP_ROWS = 100  # the header is looked for among these
 
 class Header(NamedTuple):
     matches: int  # how many of the wanted names it holds
-    agreeing: int  # how many of the top rows have as many cells, if that is more than one
+    agreeing: (
+        int  # how many of the top rows have as many cells, or a row name too; 0 for one column
+    )
     position: int  # -1 if every row is empty
 
 
@@ -47,7 +49,7 @@ def find_header(top: Rows, wanted: Sequence[str]) -> Header:
                 break
     position = -best[2] % len(top)
     width = len(top[position])
-    agreeing = sum(len(cells) == width for cells in top if _filled(cells))
+    agreeing = sum(len(cells) in (width, width + 1) for cells in top if _filled(cells))
     return Header(best[0], agreeing if width > 1 else 0, position)
 
 

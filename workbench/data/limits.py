@@ -1,7 +1,7 @@
 """The largest table that is read. docs/your-own-data.md lists these."""
 
 MOST_BYTES = 2 * 2**30
-MOST_ROW_BYTES = 4 * 2**20
+MOST_ROW_BYTES = 8 * 2**20
 MOST_ROWS = 5_000_000
 MOST_COLUMNS = 10_000  # in the source, used or not
 MOST_INPUTS = 2_000  # columns of X, once categories are expanded

@@ -52,35 +52,30 @@ def shown_decimal(text: pd.Series) -> str | None:
     return marks[0] if len(marks) == 1 else None
 
 
-def plain(text: pd.Series, decimal: str | None, blanks: Sequence[str]) -> Array | None:
+def plain(text: pd.Series, decimal: str | None, blanks: Sequence[str]) -> pa.ChunkedArray | None:
     """Read a column of bare numbers and `blanks` without any pattern. None if it has more."""
 
-    def cast(cells: pa.ChunkedArray) -> Array:
-        for mark in OTHER.keys() - {decimal, ","}:  # a comma fails the cast in any case
-            if pc.any(pc.match_substring(cells, mark)).as_py():
-                raise pa.ArrowInvalid
+    def cast(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        if decimal != ".":  # a point would need thought, so make it fail the cast
+            cells = pc.replace_substring(cells, ".", "?")
         if decimal == ",":
             cells = pc.replace_substring(cells, ",", ".")
-        return np.asarray(cells.cast(pa.float64()))
+        return cells.cast(pa.float64())
 
-    def cast_filled(cells: pa.ChunkedArray) -> Array:
+    def cast_filled(cells: pa.ChunkedArray) -> pa.ChunkedArray:
         cells = pc.ascii_trim_whitespace(cells)
         return cast(pc.if_else(pc.is_in(cells, pa.array(blanks)), None, cells))
 
     cells = pa.chunked_array(pa.array(text))
     for attempt in (cast, cast_filled):
         with suppress(pa.ArrowInvalid):
-            attempt(cells[:100])  # Arrow is slow to fail on a long column of words
+            start = attempt(cells[:100])  # Arrow is slow to fail on a long column of words
             values = attempt(cells)
-            return None if _has_padding(cells, values) else values
+            if have_fractions(np.asarray(start)):
+                return values
+            padded = pc.and_(pc.starts_with(cells, "0"), pc.greater_equal(values, 1))
+            return None if pc.any(padded).as_py() else values  # 02134 may be a code
     return None
-
-
-def _has_padding(text: pa.ChunkedArray, values: Array) -> bool:
-    """Whether a whole number has zeros in front, which a conversion would lose."""
-    if have_fractions(values[:100]):
-        return False
-    return bool(pc.any(pc.and_(pc.starts_with(text, "0"), values >= 1)).as_py())
 
 
 def have_fractions(values: Array) -> bool:

@@ -21,7 +21,7 @@ def without_padding(content: bytes, separator: str) -> bytes:
     """Take out the spaces that would hide an opening quote, or count as further separators."""
     if separator == " ":
         return re.sub(rb"(?<![^ \r\n]) +", b"", content)
-    if b'"' not in content or b' "' not in content:
+    if content.find(b' "', 0, content.rfind(b'"') + 1) < 0:  # one byte is quicker to find than two
         return content
     return re.sub(rb'(?<![^%b]) *("%b")' % (_ends(separator), INSIDE), rb"\1", content)
 

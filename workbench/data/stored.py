@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.data import dates
-from workbench.data.cells import Kind, as_text
+from workbench.data.cells import Kind, as_text, is_text
 from workbench.results import Array
 
 
@@ -23,22 +23,22 @@ class Distinct(NamedTuple):
 
 
 def distinct(column: pd.Series) -> Distinct:
-    if isinstance(column.dtype, pd.StringDtype | pd.CategoricalDtype):
+    if is_text(column) or isinstance(column.dtype, pd.CategoricalDtype):
         codes, values = pd.factorize(column, use_na_sentinel=False)
-        cells = pd.Series(values).astype(str if column.dtype == "str" else object)
+        cells = pd.Series(values).astype(str if is_text(column) else object)
     else:  # hashing would take True for 1
         codes, cells = np.arange(len(column)), column.astype(object)
     stored: dict[Kind, Array] = {
         kind: np.full(len(cells), np.nan) for kind in ("number", "date", "time", "boolean")
     }
-    is_text = np.ones(len(cells), bool)
+    is_written = np.ones(len(cells), bool)
     if cells.dtype == object:
         type_codes, cell_types = pd.factorize(cells.map(type))
         for code, cell_type in enumerate(cell_types):
             rows = type_codes == code
             for kind, values in _values(cells[rows], cell_type).items():
-                stored[kind][rows], is_text[rows] = values, False
-    return Distinct(codes, cells, as_text(cells.where(is_text)), stored)
+                stored[kind][rows], is_written[rows] = values, False
+    return Distinct(codes, cells, as_text(cells.where(is_written)), stored)
 
 
 def _values(cells: pd.Series, cell_type: type) -> dict[Kind, Array]:

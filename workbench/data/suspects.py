@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.data import limits, numbers
-from workbench.data.cells import Cells, as_text, listing
+from workbench.data.cells import Cells, as_text, listing, may_hold_text
 from workbench.data.missing import NO_VALUE
 from workbench.data.values import Column
 from workbench.results import Array
@@ -14,6 +14,7 @@ from workbench.results import Array
 FEW_LEVELS = 4  # this many are categories, however few the rows
 MANY_LEVELS = 20  # more than this are worth a note
 ID_NAME = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*)|.*[a-z]I[dD]")
+SERIAL_DATES = (32_874, 51_136)  # 1990 to 2040, as spreadsheets count days
 CODE_NAME = re.compile(r"(?i)(.*[\W_])?(zip|(zip|post|postal)?code|plz|fips|phone)")
 
 
@@ -43,7 +44,7 @@ def check_levels(name: str, levels: list[str], rows: int, declared: bool) -> lis
 
 def padded_code(cells: Cells, name: str, column: Column) -> str | None:
     """Name a cell such as 02134, if the column has one. Months and hours such as 07 pass."""
-    if column.kind != "number" or (series := cells.columns[name]).dtype.kind != "O":
+    if column.kind != "number" or not may_hold_text(series := cells.columns[name]):
         return None
     padded = as_text(series).str.fullmatch("0[0-9]{2,}").to_numpy() & ~column.missing
     return cells.first(name, padded) if padded.any() else None
@@ -85,6 +86,16 @@ def remarks(name: str, column: Column, kept: Array) -> list[str]:
         return [f"{name} is a category with {count} levels."] if count > MANY_LEVELS else []
     if column.kind == "date":
         return [f"{name} is counted in days since 1970-01-01."]
+    if column.kind == "number" and _may_be_serial_dates(values):
+        return [
+            f"{name} is read as plain numbers. If they are a spreadsheet's dates, format them so."
+        ]
     if column.kind == "time":
         return [f"{name} is counted in days, so 12:00 is 0.5."]
     return []
+
+
+def _may_be_serial_dates(values: Array) -> bool:
+    first, last = SERIAL_DATES
+    in_range = first <= values[0] <= last and first <= values.min() and values.max() <= last
+    return bool(in_range and not numbers.have_fractions(values))

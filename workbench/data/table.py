@@ -8,7 +8,15 @@ import numpy as np
 import pandas as pd
 
 from workbench.data import suspects
-from workbench.data.cells import Cells, Spelling, as_names, as_text, listing, name_key
+from workbench.data.cells import (
+    Cells,
+    Spelling,
+    as_names,
+    as_text,
+    listing,
+    may_hold_text,
+    name_key,
+)
 from workbench.data.encoding import Encoding, Input
 from workbench.data.sources import read_cells
 from workbench.data.totals import without_totals
@@ -71,7 +79,7 @@ def table(
     x: str | Sequence[str] | None = None,
     *,
     categorical: str | Sequence[str] = (),
-    missing: str | Sequence[str] = (),
+    missing: str | float | Sequence[str | float] = (),
     decimal: str | None = None,
     dayfirst: bool | None = None,
     encoding: str | None = None,
@@ -82,10 +90,10 @@ def table(
     y:            the column to predict
     x:            the input columns; by default, all the others
     categorical:  columns whose values are levels as they stand, even if they are numbers
-    missing:      further text that marks a missing value, such as "?" or "-999"
+    missing:      further codes for a missing value, such as "?" or -999, matched by value
     decimal, dayfirst, encoding, sheet:  for a file that can be read in more than one way
     """
-    spelling, targets = Spelling(decimal, dayfirst, missing), as_names(y)
+    spelling, targets = Spelling(decimal, dayfirst, as_names(missing)), as_names(y)
     if len(targets) > 1:
         raise ValueError(f"y must name one column, got {listing(targets)}.")
     wanted = [*targets, *as_names(x)]
@@ -131,7 +139,7 @@ def read_frame(
     cells = read_cells(source, as_names(columns), columns is None, encoding, sheet)
     declared = _declared(cells, categorical)
     cells = _data_rows(cells, spelt, declared)
-    text = {name: column for name, column in cells.columns.items() if column.dtype.kind == "O"}
+    text = {name: column for name, column in cells.columns.items() if may_hold_text(column)}
     read, codes = _read_columns(cells, spelt, declared)
     cleaned = {}
     for name, (kind, values, *_) in read.items():

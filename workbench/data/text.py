@@ -18,6 +18,7 @@ from workbench.results import Array
 
 SEPARATORS = "\t;|,"  # a tie goes to the first, since a comma may be a decimal mark
 USUAL_DECIMALS = {",": ".", " ": ".", ";": ","}
+TEXT = pd.ArrowDtype(pa.string())  # smaller than pandas' own text
 TOP_LINES = re.compile(rb"(?:[^\r\n]*+(?:\r\n?|\n|\Z)){0,%d}" % grid.TOP_ROWS)
 
 type Block = tuple[Array, pa.Table]  # rows with equally many cells, and their positions in the file
@@ -37,6 +38,7 @@ def read_text(
     content = quotes.without_padding(content, separator)
     long_cells = list(quotes.long_cells(content, separator, width))
     grid.check_header(top, position, wanted, f"line {_lines(position + 1, long_cells)[position]}")
+    may_be_unquoted_comma = separator == "," and not content.startswith(b'"')
 
     # A long file is read again, rather than held beside its columns.
     file = file if content == stored else pa.BufferReader(content)
@@ -44,7 +46,12 @@ def read_text(
     blocks = _split(file, separator, width)
     lines = _lines(sum(len(rows) for rows, _ in blocks), long_cells)
     parts = [_below(position, block, lines) for block in blocks]
-    header, notes = _name_row_names(top[position], parts)
+    header, notes = top[position], []
+    if _have_row_names(parts, len(header), may_be_unquoted_comma):
+        header = ["", *header]
+        notes.append(
+            "Each row has one cell more than the header, so the first was taken as the row's name."
+        )
     body, short = _joined(parts, header)
     if short:
         notes.append(
@@ -73,12 +80,13 @@ def _encoding_of(path: Path, content: bytes) -> str:
 
 
 def _as_utf8(path: Path, content: bytes, encoding: str | None) -> bytes:
-    if encoding is None and (encoding := _encoding_of(path, content)) == "utf_8":
+    known = encoding or _encoding_of(path, content)
+    if encoding is None and known == "utf_8":
         return content
     try:
-        return content.decode(encoding).encode()
+        return content.decode(known).encode()
     except (UnicodeError, LookupError) as error:
-        raise ValueError(f"{path} is not {encoding} text: {error}. Set encoding.") from None
+        raise ValueError(f"{path} is not {known} text: {error}. Set encoding.") from None
 
 
 def _find_separator(start: bytes, wanted: Sequence[str]) -> tuple[str, list[list[str]]]:
@@ -98,7 +106,7 @@ def _find_separator(start: bytes, wanted: Sequence[str]) -> tuple[str, list[list
 
 def _rows(content: bytes, separator: str) -> list[list[str]]:
     file = pa.BufferReader(quotes.without_padding(content, separator))
-    rows = {}
+    rows: dict[int, tuple[str, ...]] = {}
     for positions, table in _split(file, separator, 1):
         rows.update(zip(positions, zip(*table.to_pydict().values(), strict=True), strict=True))
     return [list(rows[position]) for position in sorted(rows)]
@@ -127,7 +135,7 @@ def _split(file: pa.NativeFile, separator: str, width: int) -> list[Block]:
             invalid_row_handler=set_aside,
         )
         as_text = pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
+            column_types=dict.fromkeys(names, pa.string()), check_utf8=False
         )
         try:
             return pyarrow.csv.read_csv(file, reading, parsing, as_text)
@@ -159,22 +167,19 @@ def _below(header: int, block: Block, lines: Array) -> pd.DataFrame:
     """A block's rows under the header, indexed by line."""
     positions, table = block
     first = np.searchsorted(positions, header, side="right")
-    columns = {at: pd.array(column[first:], dtype="str") for at, column in enumerate(table.columns)}
+    columns = {at: pd.array(column[first:], TEXT) for at, column in enumerate(table.columns)}
     return pd.DataFrame(columns, index=lines[positions[first:]], copy=False)
 
 
-def _name_row_names(header: list[str], parts: list[pd.DataFrame]) -> tuple[list[str], list[str]]:
-    """R leaves the column of row names out of the header. Give it a blank name, and a note."""
-    filled = [part for part in parts if not grid.empty_rows(part).all()]
-    if [part.shape[1] for part in filled] != [len(header) + 1]:
-        return header, []
-    names, last = filled[0][0], filled[0][len(header)]
-    names = names[~grid.empty_rows(filled[0])]
-    if grid.are_blank(last).all() or not names.is_unique or names.str.match(r"-?\d*[.,]\d+$").any():
-        return header, []
-    return ["", *header], [
-        "Each row has one cell more than the header, so the first was taken as the row's name."
-    ]
+def _have_row_names(parts: list[pd.DataFrame], width: int, must_count: bool) -> bool:
+    """Whether each row starts with a name that the header leaves out, as R writes them."""
+    filled = [part for part in parts if not grid.empty_rows(part[: grid.TOP_ROWS]).all()]
+    if [part.shape[1] for part in filled] != [width + 1] or grid.are_blank(filled[0][width]).all():
+        return False
+    names = filled[0][0][~grid.empty_rows(filled[0])]
+    if must_count:
+        return len(names) > 2 and names.tolist() == [str(n + 1) for n in range(len(names))]
+    return names.is_unique and not names.str.fullmatch(r"-?\d*[.,]\d+").any()
 
 
 def _joined(parts: list[pd.DataFrame], header: list[str]) -> tuple[pd.DataFrame, list[int]]:
@@ -194,7 +199,7 @@ def _joined(parts: list[pd.DataFrame], header: list[str]) -> tuple[pd.DataFrame,
             f"Line {line} has {count} cells, but the header has {width}. "
             "Put quotes round any cell that holds the separator."
         )
-    widened = [part.reindex(columns=range(width), fill_value="") for part in parts]
+    widened = [part.reindex(columns=range(width), fill_value="").astype(TEXT) for part in parts]
     return pd.concat(widened).sort_index(), sorted(short)
 
 

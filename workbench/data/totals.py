@@ -18,7 +18,7 @@ import pandas as pd
 
 from workbench.data import missing
 from workbench.data.arithmetic import Numbers, Statistic, agree
-from workbench.data.cells import Cells, Spelling, listing, tidy
+from workbench.data.cells import Cells, Spelling, listing, may_hold_text, tidy
 from workbench.data.values import numbers_among
 from workbench.results import Array
 
@@ -45,6 +45,7 @@ STATISTICS: dict[str, Sequence[Statistic]] = {
     r"(sem?|standard error)\W*": [lambda values: np.std(values, ddof=1) / np.sqrt(len(values))],
     r"(n|count)\W*": [len],
 }
+WORD = r".*[^\W\d].*"
 REMARK = r"[*©†`].+|[#(\[].* .*|[^:]*[^\W\d] ?:( .*)?"  # such as "Source: ONS"
 
 
@@ -54,6 +55,7 @@ class Evidence(IntEnum):
     SURE = 2
 
 
+@np.errstate(all="ignore")  # a sum that overflows matches nothing
 def without_totals(cells: Cells, spelling: Spelling) -> Cells:
     """Leave out a file's totals and closing remarks, with notes. A data frame loses no row."""
     if not (rows := _Rows.of(cells, spelling)):
@@ -81,6 +83,7 @@ def without_totals(cells: Cells, spelling: Spelling) -> Cells:
     return cells.take(rows.span(start, end)) if left_out else cells
 
 
+@np.errstate(all="ignore")
 def without_footer(cells: Cells, spelling: Spelling, trained: Levels) -> Cells:
     """Leave out the labelled footer of a file of new rows, with a warning. No other row moves."""
     if cells.labels is not None or not (rows := _Rows.of(cells, spelling, trained)):
@@ -130,7 +133,8 @@ class _Rows:
 
     def footer(self, start: int) -> tuple[int, dict[int, Evidence]]:
         """Return where the data ends, and the rows just above that which may not be data."""
-        first, end, inner = max(start + 1, self.count - FOOTER_ROWS), self.count, {}
+        first, end = max(start + 1, self.count - FOOTER_ROWS), self.count
+        inner: dict[int, Evidence] = {}
         while end > first and self._is_remark(end - 1):
             end -= 1
         for row in range(first, end):
@@ -139,7 +143,7 @@ class _Rows:
                 continue
             is_last = all(self._may_follow(later, data) for later in range(row + 1, end))
             if is_last and evidence is Evidence.SURE:
-                return row, inner
+                return row, {above: inner[above] for above in inner if above < row}
             if is_last:
                 inner |= dict.fromkeys(filter(self.has_numbers, range(row, end)), evidence)
             elif evidence is Evidence.SURE:
@@ -161,13 +165,13 @@ class _Rows:
             if self._bears_out(label, row, data):
                 return Evidence.SURE
             return Evidence.DOUBTFUL if label in (TOTAL, MEAN) else Evidence.NONE
-        if self.trained is not None or len(data) < FEWEST_ROWS:
+        if self.trained is not None or len(data) < 2:
             return Evidence.NONE
         chance = self._coincidence(row, data)
         if chance > DOUBTFUL_CHANCE:
             return Evidence.NONE
-        sure = chance < SURE_CHANCE and self._is_new(row, data, r".*[^\W\d].*")
-        return Evidence.SURE if sure else Evidence.DOUBTFUL
+        is_sure = chance < SURE_CHANCE and len(data) >= FEWEST_ROWS
+        return Evidence.SURE if is_sure and self._is_new(row, data, WORD) else Evidence.DOUBTFUL
 
     def label(self, row: int) -> str | None:
         """The pattern of the statistic that a row claims to be."""
@@ -198,8 +202,11 @@ class _Rows:
     def _coincidence(self, row: int, data: range) -> float:
         """The chance that a row of data would hold sums or means as this one does."""
         values, (sums, means) = self.numbers.row(row), self.numbers.sums_and_means(data)
-        filled, neighbour = np.isfinite(values), self.numbers.row(abs(row - 1))
-        summed = agree(values, sums) & ~agree(values, 2 * neighbour)  # doses often double
+        filled, step = np.isfinite(values), -1 if row else 1
+        # In a series that doubles, as doses do, each number is nearly the sum of those before it.
+        doubling = agree(values, 2 * self.numbers.row(row + step))
+        doubling &= agree(values, 4 * self.numbers.row(row + 2 * step))
+        summed = agree(values, sums) & ~doubling
         matched = summed | agree(values, means)
         if not matched[filled].all():
             matched = summed
@@ -223,10 +230,11 @@ class _Rows:
     def _is_remark(self, row: int) -> bool:
         if self.has_numbers(row) or self._has_trained_level(row):
             return False
-        return any(
-            _matches(REMARK, word) and not _matches(REMARK, _word(column.iloc[0]))
+        is_prose = any(
+            _matches(REMARK, word) and not _matches(REMARK, _word(column.iloc[0]))  # as an ID might
             for column, word in self._words(row)[:1]
         )
+        return is_prose and self._is_new(row, range(row), REMARK)
 
     def _is_new(self, row: int, data: range, pattern: str) -> bool:
         """Whether the data has none of the row's words that match a pattern."""
@@ -244,9 +252,7 @@ class _Rows:
 
     def _words(self, row: int) -> list[tuple[pd.Series, str]]:
         columns = (*self.cells.unused, *self.cells.columns.values())
-        words = (
-            (column, _word(column.iloc[row])) for column in columns if column.dtype.kind == "O"
-        )
+        words = ((column, _word(column.iloc[row])) for column in columns if may_hold_text(column))
         return [(column, word) for column, word in words if word]
 
 

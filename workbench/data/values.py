@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 
 from workbench.data import dates, missing, numbers
-from workbench.data.cells import Cells, Kind, Spelling, as_text, tidy
+from workbench.data.cells import Cells, Kind, Spelling, as_text, is_text, tidy
 from workbench.data.missing import NO_VALUE
 from workbench.data.stored import distinct
 from workbench.results import Array
@@ -44,9 +45,11 @@ def convert_plain_numbers(cells: Cells, names: Iterable[str], spelling: Spelling
         decimal = None if cells.has_decimal_commas else "."
     blanks = [*NO_VALUE, *map(str.upper, NO_VALUE), *map(str.title, NO_VALUE), *spelling.missing]
     for name in names:
-        column = cells.columns[name] = cells.columns[name].infer_objects()
-        if column.dtype == "str" and (values := numbers.plain(column, decimal, blanks)) is not None:
-            cells.columns[name] = pd.Series(values, copy=False)
+        column = cells.columns[name].infer_objects()
+        if is_text(column) and (values := numbers.plain(column, decimal, blanks)) is not None:
+            column = pd.Series(np.asarray(values), copy=False)
+        cells.columns[name] = column
+        pa.default_memory_pool().release_unused()
 
 
 def read_column(
@@ -134,7 +137,7 @@ def _cell_by_cell(
         text = text.mask(missing.are_codes(text, spelling.missing, mark or trained.decimal), "")
     text = text.mask(text.str.lower().isin(NO_VALUE), "")
     stored["number"] = missing.blanked(stored["number"], missing.as_numbers(spelling.missing, "."))
-    present = (text != "").to_numpy() | ~np.isnan(list(stored.values())).all(axis=0)
+    present = (text != "").to_numpy() | ~np.isnan(np.array([*stored.values()])).all(axis=0)
     if kind == "boolean":
         stored[kind] = np.where(np.isin(stored["number"], (0, 1)), stored["number"], stored[kind])
 
