@@ -173,6 +173,8 @@ def test_times_are_fractions_of_a_day(tmp_path):
     for source in (book, text, {"x": times, "y": 1}, read_frame(text)):
         assert wb.table(source, y="y").X[:, 0].tolist() == [0.25, 0.75, 1.5]
         assert wb.table(text, y="y").encoding.encode(source)[0][:, 0].tolist() == [0.25, 0.75, 1.5]
+    for source in (book, text):
+        assert wb.table(source, y="y", missing="18:00").X[:, 0].tolist() == [0.25, 1.5]
 
 
 def test_a_merged_cell_holds_for_every_row_that_it_covers(tmp_path):

@@ -38,6 +38,11 @@ def as_days(codes: Sequence[str], dayfirst: bool | None = None) -> Array:
     return days[~np.isnan(days)]
 
 
+def as_times(codes: Sequence[str]) -> Array:
+    spelt = _spelt(codes)
+    return dates.read_times(spelt[dates.are_times(spelt)])
+
+
 def blanked(values: Array, codes: Array) -> Array:
     return np.where(np.isin(values, codes), np.nan, values) if len(codes) else values
 

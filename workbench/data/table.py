@@ -106,9 +106,8 @@ def table(
     kept, notes = _complete_rows(cells, columns)
     for name, column in columns.items():
         if isinstance(column.values, pd.Categorical):
-            present = column.values.categories[
-                np.flatnonzero(np.bincount(column.values.codes[kept]))
-            ]
+            counts = np.bincount(column.values.codes[kept])
+            present = column.values.categories[np.flatnonzero(counts)]
             columns[name] = column._replace(values=column.values.set_categories(present))
             notes += suspects.check_levels(name, list(present), int(kept.sum()), name in declared)
     target = _target(targets[0], columns.pop(targets[0]), kept) if targets else None

@@ -27,18 +27,17 @@ type Block = tuple[Array, pa.Table]  # rows with equally many cells, and their p
 def read_text(
     path: Path, file: pa.NativeFile, wanted: Sequence[str], others: bool, encoding: str | None
 ) -> Cells:
-    content = stored = file.read()
+    content = stored = file.read().removeprefix(codecs.BOM_UTF8)  # Arrow skips it too
     limits.check_limit(str(path), content.count(b"\n") - 1, "lines of data", limits.MOST_ROWS)
-    content = _as_utf8(path, content, encoding).removeprefix(codecs.BOM_UTF8)
-    separator, top = _find_separator(
-        TOP_LINES.findall(content, 0, limits.MOST_ROW_BYTES)[0], wanted
-    )
+    content = _as_utf8(path, content, encoding)
+    separator, top = _find_separator(content, wanted)
     position = grid.find_header(top, wanted).position
     width = grid.usual_width(top[position:])
     content = quotes.without_padding(content, separator)
     long_cells = list(quotes.long_cells(content, separator, width))
     grid.check_header(top, position, wanted, f"line {_lines(position + 1, long_cells)[position]}")
-    may_be_unquoted_comma = separator == "," and not content.startswith(b'"')
+    # Without quotes, an extra cell in each row is likelier a stray comma than a row's name.
+    names_must_count = separator == "," and not content.startswith(b'"')
 
     # A long file is read again, rather than held beside its columns.
     file = file if content == stored else pa.BufferReader(content)
@@ -47,7 +46,7 @@ def read_text(
     lines = _lines(sum(len(rows) for rows, _ in blocks), long_cells)
     parts = [_below(position, block, lines) for block in blocks]
     header, notes = top[position], []
-    if _have_row_names(parts, len(header), may_be_unquoted_comma):
+    if _have_row_names(parts, len(header), names_must_count):
         header = ["", *header]
         notes.append(
             "Each row has one cell more than the header, so the first was taken as the row's name."
@@ -84,13 +83,14 @@ def _as_utf8(path: Path, content: bytes, encoding: str | None) -> bytes:
     if encoding is None and known == "utf_8":
         return content
     try:
-        return content.decode(known).encode()
+        return content.decode(known).removeprefix("\ufeff").encode()
     except (UnicodeError, LookupError) as error:
         raise ValueError(f"{path} is not {known} text: {error}. Set encoding.") from None
 
 
-def _find_separator(start: bytes, wanted: Sequence[str]) -> tuple[str, list[list[str]]]:
+def _find_separator(content: bytes, wanted: Sequence[str]) -> tuple[str, list[list[str]]]:
     """The separator under which the start of a file looks most like a table, and those rows."""
+    start = TOP_LINES.findall(content, 0, limits.MOST_ROW_BYTES)[0]
     if not start.strip():
         raise ValueError("The file is empty.")
     tops = {separator: _rows(start, separator) for separator in SEPARATORS}

@@ -69,17 +69,21 @@ def read_column(
             column = _cell_by_cell(cells, name, spelling, kind, trained or Spelling())
     if column is None:
         return _category(series, spelling)
+    values = missing.blanked(column.values, _codes(column, series, spelling))
+    if (infinite := np.isinf(values)).any():
+        raise ValueError(f"{cells.first(name, infinite)}, which is not a finite number.")
+    return column._replace(values=values)
+
+
+def _codes(column: Column, series: pd.Series, spelling: Spelling) -> Array:
+    """The user's codes for a missing value, as values of the column's kind."""
     if column.kind == "date":
-        codes = missing.as_days(spelling.missing, column.dayfirst or spelling.dayfirst)
-        return column._replace(values=missing.blanked(column.values, codes))
-    if column.kind == "number":
-        codes = missing.as_numbers(spelling.missing, column.decimal)
-        if types.is_float_dtype(series) and series.dtype.itemsize == 4:
-            codes = codes.astype(np.float32)  # -999.9 is another number there
-        column = column._replace(values=missing.blanked(column.values, codes))
-        if (infinite := np.isinf(column.values)).any():
-            raise ValueError(f"{cells.first(name, infinite)}, which is not a finite number.")
-    return column
+        return missing.as_days(spelling.missing, column.dayfirst or spelling.dayfirst)
+    if column.kind == "time":
+        return missing.as_times(spelling.missing)
+    codes = missing.as_numbers(spelling.missing if column.kind == "number" else (), column.decimal)
+    is_single = types.is_float_dtype(series) and series.dtype.itemsize == 4
+    return codes.astype(np.float32) if is_single else codes  # -999.9 is another number in float32
 
 
 def numbers_among(series: pd.Series, decimal: str | None) -> Array:
