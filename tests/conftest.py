@@ -1,3 +1,5 @@
+import os
+
 import jax
 import matplotlib
 import pytest
@@ -8,7 +10,9 @@ matplotlib.use("Agg")
 @pytest.fixture(scope="session", autouse=True)
 def _compilation_cache_outside_the_home_folder(tmp_path_factory):
     """Analyses turn the cache on. Set JAX_COMPILATION_CACHE_DIR to keep it between runs."""
-    directory = jax.config.jax_compilation_cache_dir or str(tmp_path_factory.mktemp("compiled"))
+    shared = tmp_path_factory.getbasetemp()
+    shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
+    directory = jax.config.jax_compilation_cache_dir or str(shared / "compiled")
     jax.config.update("jax_compilation_cache_dir", directory)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     with pytest.MonkeyPatch.context() as patch:

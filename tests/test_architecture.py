@@ -1,44 +1,131 @@
-"""Imports run one way, and importing the package changes nothing."""
+"""Imports run one way, the tellings of a model share no code, and importing changes nothing."""
 
 import ast
+import graphlib
+import inspect
+import re
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from tests.test_contract import MODELS, WITHOUT_REFERENCE
+from workbench.runtime import in_float64
+from workbench.sampling import target
+from workbench.stories import tracing
+
 ROOT = Path(__file__).parent.parent
-BELOW_API = {"models", "report", "checks", "sampling", "estimators", "data", "exact", "results"}
-BELOW_API |= (RUNNING := {"stories", "runtime", "compat", "contract"})
-MAY_IMPORT = {
-    "analyses": {"api", "plots", *BELOW_API},
-    "cli": {"analyses", "api", *BELOW_API},
-    "api": {"plots", *BELOW_API},
-    "models": {"exact", "results"},
-    "report": {"results"},
-    "checks": {"sampling", "exact", "results", *RUNNING},
-    "sampling": {"results", *RUNNING},
-    "stories": RUNNING,
-    "estimators": {"results"},
-    "data": {"results"},
-    "exact": {"results"},
+LAYERS = [  # each may import those in later rows
+    {"cli"},
+    {"analyses"},
+    {"api", "plots"},
+    {"models", "report", "checks", "estimators", "data"},
+    {"sampling"},
+    {"stories"},
+    {"contract", "compat", "runtime"},
+    {"exact"},
+    {"results"},
+]
+MAY_IMPORT_ONLY = {
+    "models": {"contract", "compat", "exact", "results"},
+    "models.shortcuts": {"models", "contract", "results"},
+    "sampling": {"stories", "contract", "compat", "runtime", "results"},
+} | {name: {"results"} for name in ("report", "estimators", "data")}
+SOURCES = {
+    ".".join(path.relative_to(ROOT / "workbench").with_suffix("").parts): path.read_text("utf-8")
+    for part in (ROOT / "workbench").iterdir()
+    for path in ([part] if part.suffix == ".py" else part.glob("**/*.py"))
 }
 
 
-def imports(layer):
-    for path in (ROOT / "workbench" / layer).glob("**/*.py"):
-        for node in ast.walk(ast.parse(path.read_bytes())):
+def imports(package):
+    """All that a package or a module imports, inside functions too."""
+    for name in (name for name in SOURCES if f"{name}.".startswith(f"{package}.")):
+        for node in ast.walk(ast.parse(SOURCES[name])):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
-                assert not node.level, f"{path} has a relative import"
+                assert not node.level, f"{name} has a relative import"
                 yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-@pytest.mark.parametrize("layer", MAY_IMPORT)
-def test_layers_import_only_downwards(layer):
-    ours = {f"{name}.api".split(".")[1] for name in imports(layer) if name.startswith("workbench")}
-    assert ours <= MAY_IMPORT[layer] | {layer}
+def our_imports(package):
+    return {n.removeprefix("workbench.") for n in imports(package) if n.startswith("workbench.")}
+
+
+def test_layers_import_only_downwards():
+    assert set().union(*LAYERS) == {name.split(".")[0] for name in SOURCES} - {
+        "__init__",
+        "__main__",
+    }
+    for row, layers in enumerate(LAYERS):
+        below = set().union(*LAYERS[row + 1 :], layers if "api" in layers else ())
+        for package in [*layers, *(p for p in MAY_IMPORT_ONLY if p.split(".")[0] in layers)]:
+            used = {name.split(".")[0] for name in our_imports(package)} - {package}
+            assert used <= MAY_IMPORT_ONLY.get(package, below), package
+
+
+def test_there_is_no_import_circle():
+    def module_of(name):
+        return name if name in SOURCES else name.rpartition(".")[0]
+
+    graph = {name: set(map(module_of, our_imports(name))) for name in SOURCES}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) >= len(SOURCES)
+
+
+def test_private_and_experimental_parts_of_libraries_are_in_one_file():
+    private = re.compile(
+        r"jax\._src|jax\.experimental|jax\.extend\.(?!core)|xla_|dist\.[\w.]*\b_\w"
+    )
+    assert [name for name, source in SOURCES.items() if private.search(source)] == ["compat"]
+
+
+@contextmanager
+def recording_calls():
+    """Yield a set that gains the name of each of our functions that runs."""
+    called = set()
+
+    def record(frame, event, _):
+        module, code = frame.f_globals.get("__name__", ""), frame.f_code
+        ours = module.startswith(("workbench.models", "workbench.exact"))
+        if event == "call" and ours and code.co_flags & inspect.CO_NEWLOCALS:
+            called.add((module, code.co_qualname.split(".<")[0]))
+
+    sys.setprofile(record)
+    try:
+        yield called
+    finally:
+        sys.setprofile(None)
+
+
+# These read or name the settings, or choose where to start looking. None computes a density.
+READERS = {"is_learnt", "learnt", "_learnt_sites", "_basis_is_learnt", "settings", "mixture"}
+READERS |= {"numbers", "shape_of", "support_bounds", "count", "count_of", "sites", "factors"}
+READERS |= {"symmetry", "symmetry_of", "kinds_of", "typical_and_spread"}
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [kind for kind in MODELS if hasattr(kind, "exact") and kind.__name__ not in WITHOUT_REFERENCE],
+    ids=lambda kind: kind.__name__,
+)
+def test_the_exact_answer_shares_no_code_with_the_story_or_its_shortcut(kind, monkeypatch):
+    model, data = kind.example()
+    model, data, _ = prepared = model.prepare(**data)
+    monkeypatch.setattr(kind, "prepare", lambda *_: prepared)  # it is common to both by design
+    monkeypatch.setattr(target, "_plans", tracing.Memo())
+    monkeypatch.setattr(tracing, "_vetted_traces", tracing.Memo())
+    with recording_calls() as sampled:
+        for shortcuts in (True, False):
+            starts = target.make_target(model, data, shortcuts=shortcuts).starts
+            starts and in_float64(starts)(np.random.default_rng(0))
+    with recording_calls() as exact:
+        model.exact(**data).predict(data["X"][:2])
+    assert (kind.__module__, f"{kind.__name__}.__call__") in sampled
+    assert {name.rpartition(".")[2] for _, name in sampled & exact} <= READERS
 
 
 def test_the_exact_layer_needs_only_numpy_and_scipy():

@@ -129,7 +129,7 @@ def test_help_and_list_import_nothing_heavy():
     code = """
 import contextlib, sys
 from workbench.cli import main
-for words in (["--help"], ["fit", "--help"], ["list"]):
+for words in (["--help"], ["fit", "linear", "--prior-sd", "2"], ["list"]):
     with contextlib.suppress(SystemExit):
         main(words)
 print([name for name in ("jax", "pandas", "numpy") if name in sys.modules])

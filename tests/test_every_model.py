@@ -1,4 +1,4 @@
-"""What users count on from every model: fits that can be saved, and defaults free of units."""
+"""The models that take a table: defaults free of units, and the command line."""
 
 import dataclasses
 import io
@@ -9,24 +9,21 @@ import pandas as pd
 import pytest
 
 import workbench as wb
-from tests.test_contract import MODELS
 from workbench.cli import main
 from workbench.cli.models import CLASSES
 
-each_model = pytest.mark.parametrize("kind", MODELS, ids=lambda kind: kind.__name__)
+TABLE_MODELS = [getattr(wb.models, name) for name in CLASSES.values()]
+OF_A_TARGET = [kind for kind in TABLE_MODELS if "y" in kind.by_row]
+OF_A_NUMBER = ["LinearRegression", "RBFRegression", "GaussianProcess", "MixturePriorRegression"]
 
 
-@each_model
-def test_a_saved_fit_loads_as_it_was(kind, tmp_path):
-    fit = wb.fit(*kind.example())
-    fit.save(tmp_path / "fit.nc")
-    loaded = wb.load(tmp_path / "fit.nc")
-    assert (repr(loaded), loaded.sites) == (repr(fit), fit.sites)
-    assert " at 0x" not in repr(fit) + repr(fit.model)
-    np.testing.assert_equal(loaded.draws, fit.draws)
-    before, after = (vars(each.predict({"X": fit.data["X"][:5]})) for each in (fit, loaded))
-    for name in (name for name in before if not callable(before[name])):
-        np.testing.assert_array_equal(after[name], before[name])
+@pytest.mark.parametrize("name", [*OF_A_NUMBER, "MultiOutputRegression"])
+def test_exact_and_sampled_predictions_agree_on_the_uncertainty_of_the_mean(name):
+    fit = wb.fit(*getattr(wb.models, name).example())
+    rows = fit.data["X"][:4]
+    sampled, exact = fit.predict({"X": rows}), fit.model.exact(**fit.data).predict(rows)
+    resolved = wb.verify(fit).resolution.variance_percent / 100
+    np.testing.assert_allclose(sampled.mean_sd**2, exact.mean_sd**2, rtol=resolved)
 
 
 def prediction_and_error(fit, X):
@@ -41,11 +38,11 @@ def prediction_and_error(fit, X):
     return np.mean(batches, axis=0), np.std(batches, axis=0, ddof=1) / np.sqrt(len(batches))
 
 
-@each_model
+@pytest.mark.parametrize(
+    "kind", [*OF_A_TARGET, wb.models.MultiOutputRegression], ids=lambda kind: kind.__name__
+)
 def test_default_predictions_do_not_depend_on_a_columns_units_or_origin(kind):
     data = kind.example()[1]
-    if "y" not in data or getattr(kind, "any_width", False):
-        pytest.skip("This model does not predict a target from columns of numbers.")
     X = np.reshape(data["X"], (len(data["y"]), -1))
     first = np.arange(X.shape[1]) == 0
     found = []
@@ -72,5 +69,4 @@ def test_the_command_line_fits_and_predicts_with_default_settings(name, tmp_path
     frame[:2].assign(x0=[None, frame["x0"][1]], note="new").to_csv(table, index=False)
     assert main(["predict", saved, table]) == 0
     predicted = pd.read_csv(io.StringIO(capsys.readouterr().out))
-    print(name, predicted)
     assert predicted.isna().mean(axis=1).tolist() == [1, 0]

@@ -3,8 +3,10 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro
 import numpyro.distributions as dist
 import pytest
+from numpyro import handlers
 from scipy import special, stats
 
 import workbench as wb
@@ -42,7 +44,8 @@ def test_the_family_has_the_storys_density_and_its_m_step_is_stationary(kind):
     model, family, X, gamma, parameters = start_for(kind)
 
     def auxiliary(parameters):
-        each = model.component(**parameters).log_prob(X[:, None]).sum(axis=-1)
+        told = handlers.trace(handlers.substitute(handlers.seed(model, 0), parameters)).get_trace(X)
+        each = told["X"]["fn"].base_dist.component_distribution.log_prob(X[:, None])
         return jnp.sum(gamma * each), each
 
     with jax.enable_x64(True):
@@ -120,10 +123,10 @@ def test_a_wait_of_zero_is_data_like_any_other():
 @dataclass(frozen=True)
 class TakesRateForMean(ExponentialMixture):
     def __call__(self, X):
-        super().__call__(X)
-
-    def component(self, rate):
-        return dist.Exponential(1 / rate)
+        mean = numpyro.sample("rate", self.rate.expand([2, X.shape[1]]).to_event())
+        numpyro.deterministic("mu", jnp.exp(-mean))
+        waits = dist.Exponential(1 / mean).to_event(1)
+        numpyro.sample("X", dist.MixtureSameFamily(dist.Categorical(self.weights), waits), obs=X)
 
 
 def test_a_rate_taken_for_a_mean_fails():

@@ -23,6 +23,7 @@ from workbench.analyses.runner.study import main
 from workbench.results import Verdict
 
 TOPIC = "Checking"
+TAKES_DATA = {takes_data}
 
 def run(study):
     {body}
@@ -42,7 +43,9 @@ def analyses(tmp_path, monkeypatch):
 
     def write(**bodies):
         for name, body in bodies.items():
-            (folder / f"{name}.py").write_text(SCRIPT.format(name=name, body=body))
+            (folder / f"{name}.py").write_text(
+                SCRIPT.format(name=name, body=body, takes_data=name == "reader")
+            )
         return catalogue.catalogue()
 
     return write
@@ -144,13 +147,10 @@ def test_someone_elses_file_stops_a_run(analyses, tmp_path, capsys, name):
     assert main(["run", "--out", str(tmp_path / "out")]) == 2
     printed = capsys.readouterr()
     assert f"{path} exists and is not" in printed.err
-    assert printed.out == ""
     assert path.read_bytes() == before
-    if path.suffix != ".nc":  # the figure comes before the draws
-        assert [p for p in (tmp_path / "out").rglob("*.*") if p.name != "index.html"] in (
-            [],
-            [path],
-        )
+    if path.suffix in (".html", ".json"):  # these names are known before it starts
+        assert printed.out == ""
+        assert list((tmp_path / "out").rglob("*.*")) == [path]
 
 
 def test_a_run_replaces_its_own_files_and_leaves_the_rest(analyses, tmp_path, monkeypatch):

@@ -5,11 +5,8 @@ import pytest
 
 import workbench as wb
 from tests.support import GOLDEN, golden_problem
-from workbench import models
 
-CASES = pytest.mark.parametrize(
-    "case", [case for case in GOLDEN if hasattr(models, case["model"])], ids=lambda case: case["id"]
-)
+CASES = pytest.mark.parametrize("case", GOLDEN, ids=lambda case: case["id"])
 
 
 @CASES

@@ -161,7 +161,7 @@ def test_each_shortcut_has_the_marginal_storys_density(kernel, rows):
         density, values = jax.jit(
             jax.vmap(lambda z: program.density(target.operands["density"], z))
         )(z)
-        guide = jax.jit(jax.vmap(lambda z: program.log_guide(target.operands, z)))(z)
+        guide = jax.jit(jax.vmap(lambda z: program.log_followed(target.operands, z)))(z)
     story = log_joint(model, data, jax.tree.map(np.asarray, values)) + z.sum(axis=1)
     np.testing.assert_allclose(density, story, rtol=1e-9)
     np.testing.assert_allclose(guide, story, atol=0.05)

@@ -146,7 +146,7 @@ def test_a_fitted_softmax_keeps_a_class_that_new_labels_lack():
     [
         (lambda: LogisticRegression(epsilon=0.7), "epsilon must be between"),
         (lambda: LogisticRegression(prior_sd=0.0), "prior_sd must be positive"),
-        (lambda: LogisticRegression(classes=1), "classes must be a count"),
+        (lambda: LogisticRegression(classes=1), "classes must be a whole number, at least 2"),
         (lambda: LogisticRegression(classes=2).prepare(*three_classes(40, 2)), "y has 3"),
         (lambda: LogisticRegression([1.0, 2.0, 3.0]).prepare(X, Y), "is for 3 columns"),
         (lambda: MODEL.prepare(X, X[:, 0]), "use a regression"),

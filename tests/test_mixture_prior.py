@@ -127,8 +127,10 @@ def test_descent_pulls_the_weights_into_their_groups():
 
 
 def test_a_prior_that_lets_a_component_collapse_is_noted():
-    assert "LogNormal" in MixturePriorRegression(sds=dist.HalfNormal(1.0).expand([2])).notes()[0]
-    assert not MixturePriorRegression(sds=dist.LogNormal(0.0, 1.0)).notes()
+    _, data = MixturePriorRegression.example()
+    (note,) = MixturePriorRegression(sds=dist.HalfNormal(1.0).expand([2])).notes(**data)
+    assert "LogNormal" in note
+    assert not MixturePriorRegression(sds=dist.LogNormal(0.0, 1.0)).notes(**data)
 
 
 def test_too_many_assignments_have_no_reference():

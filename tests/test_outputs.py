@@ -118,10 +118,10 @@ def test_numpyros_inverse_wishart_is_the_prior():
 @pytest.mark.parametrize(
     ("model", "y", "message"),
     [
-        (MODEL, Y[:5], r"shape \(40, outputs\)"),
+        (MODEL, Y[:5], r"X has 40 rows and y has 5"),
         (MODEL, Y[:, :1], "disagree about the number of outputs"),
         (MultiOutputRegression(), np.column_stack([Y, Y.sum(axis=1)]), "exact linear function"),
-        (MultiOutputRegression(), np.ones((40, 31)), "limits are 30"),
+        (MultiOutputRegression(), np.ones((40, 31)), "limit is 30"),
         (MultiOutputRegression([1.0, 2.0, 3.0]), Y, "prior_scale is for 3 columns"),
     ],
 )

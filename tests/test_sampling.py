@@ -269,3 +269,21 @@ except KeyboardInterrupt:
         finally:
             child.kill()
             os.close(terminal)
+
+
+@pytest.mark.parametrize("size", [33, 100])
+def test_many_independent_parameters_of_equal_width_all_move(size):
+    """Their whitening may be a permutation, which has as few entries as a diagonal."""
+
+    def unit_gaussian():
+        numpyro.sample("u", dist.Normal().expand([size]).to_event())
+
+    assert_mean_is(wb.fit(unit_gaussian).draws["u"] ** 2, 1.0)
+
+
+def test_one_seed_gives_different_data_sets_independent_errors():
+    def location(y=None):
+        numpyro.sample("y", dist.Normal(numpyro.sample("mean", dist.Normal())), obs=y)
+
+    first, second = (wb.fit(location, {"y": y}).draws["mean"] - y / 2 for y in (1.0, 2.0))
+    assert_mean_is(first * second, 0.0)

@@ -76,7 +76,7 @@ def test_padding_changes_neither_draws_nor_predictions():
     for other in others:
         np.testing.assert_array_equal(other, first)
     np.testing.assert_allclose(fit.predict({"X": [[2]]}).probabilities[0], first[1], rtol=1e-9)
-    with pytest.raises(ValueError, match=r"X\[0, 1\] is 5, but words are numbered 1 to 4"):
+    with pytest.raises(ValueError, match=r"X\[0, 1\] is 5; .* numbered 1 to 4"):
         fit.predict({"X": [[1, 5]]})
 
 

@@ -8,12 +8,13 @@ import functools
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.extend.core import Jaxpr, JaxprEqn, Var, jaxprs_in_params
-from numpyro.distributions import Distribution
+from numpyro.distributions import Distribution, transforms
 from numpyro.infer.hmc import HMCState
 
 type Message = Mapping[str, Any]  # NumPyro's record of one site
@@ -68,6 +69,16 @@ def sub_program(
         return Jaxpr([], inputs, outputs, steps, effects, like.debug_info.with_unknown_names())
     except (TypeError, AttributeError):
         return None
+
+
+def wrap_cache_reads(wrapper: Callable[..., Any]) -> None:
+    """Send JAX's reads of its disk cache through `wrapper(read, key, ...)`, if it still allows."""
+    with suppress(ImportError, AttributeError):
+        from jax._src import compilation_cache
+
+        read = compilation_cache.get_executable_and_time
+        read = getattr(read, "args", [read])[0]  # it may have been wrapped before
+        compilation_cache.get_executable_and_time = functools.partial(wrapper, read)
 
 
 # JAX
@@ -155,3 +166,20 @@ def condition_scan_on_jax_arrays(scan: Message) -> None:
         (kind, jax.tree.map(jnp.asarray, given) if isinstance(given, dict) else given)
         for kind, given in stack
     ]
+
+
+def is_inverse(transform: object) -> bool:
+    return isinstance(transform, transforms._InverseTransform)
+
+
+def validates(distribution: Distribution) -> bool:
+    return bool(distribution._validate_args)
+
+
+PRIOR_BOOKKEEPING = ("_validate_args", "_inv")  # attributes that are no part of a prior's meaning
+_STORED_AS = {"base_distribution": "base_dist", "transform": "_inv", "tseq": "transforms"}
+
+
+def stored_argument(part: object, name: str) -> Any:
+    """Where a distribution or a transform keeps its constructor's argument, if it does."""
+    return vars(part).get(_STORED_AS.get(name, name), vars(part).get(f"_{name}"))

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpyro import distributions as dist
 
+from workbench import compat
+
 MOST_SHOWN = 8  # numbers of one array
-STORED_AS = {"base_distribution": "base_dist", "transform": "_inv", "tseq": "transforms"}
 # Arguments that some classes do not keep, but give back as a property.
 COMPUTED = ("mean", "concentration", "scale_tril", "correlation_cholesky", "event_dim")
 # Each of these says again what a Cholesky factor does, and a constructor takes only one form.
@@ -42,9 +43,9 @@ def describe_setting(value: Any) -> str:
 
 def constructor_arguments(value: Any) -> dict[str, Any]:
     """The arguments that would make a NumPyro distribution, transform or constraint again."""
-    held, arguments = vars(value), {}
+    arguments = {}
     for name, parameter in list(inspect.signature(type(value).__init__).parameters.items())[1:]:
-        part = held.get(STORED_AS.get(name, name), held.get(f"_{name}"))
+        part = compat.stored_argument(value, name)
         if part is None and name in COMPUTED:
             part = getattr(value, name, None)
         is_usual_domain = name == "domain" and part is parameter.default

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 
+from workbench.contract import vetted
 from workbench.models.parts import layers
 from workbench.models.parts.settings import Setting, setting
 from workbench.models.shortcuts.gaussian_block import GaussianBlock
@@ -20,6 +21,7 @@ from workbench.results import Array, Tensor
 MOST_UNITS = 32  # in a network's last hidden layer; the cost grows with their square
 
 
+@vetted
 @dataclass(frozen=True)
 class WhitenedOutputLayer:
     model: Any  # a NeuralNetwork
@@ -38,6 +40,7 @@ class WhitenedOutputLayer:
         layers.record_outputs(units.output_centre + standard @ features)
 
 
+@vetted
 @dataclass(frozen=True)
 class WhitenedBases:
     """An RBF regression with a learnt basis. A Gaussian intercept is one more weight."""

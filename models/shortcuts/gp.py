@@ -12,6 +12,7 @@ import numpyro.distributions as dist
 from jax import lax
 from jax.scipy.linalg import solve_triangular
 
+from workbench.contract import vetted
 from workbench.models.defaults.scales import (
     Scale,
 )
@@ -32,6 +33,7 @@ PERIOD_STARTS = 6  # a learnt period has many modes
 TABLE_SIZE, TABLE_REACH = 80, 2.5  # length scales 13% apart, and further towards the ends
 
 
+@vetted
 @dataclass(frozen=True)
 class Marginal:
     """For a learnt kernel: the settings alone, under y ~ N(mean, K). f is drawn afterwards."""
@@ -112,6 +114,7 @@ class Marginal:
         return [wiggly, *(within_priors() for _ in range(PERIOD_STARTS if periodic else 1))]
 
 
+@vetted
 @dataclass(frozen=True)
 class Tabulated(Marginal):
     """For one stationary kernel with one learnt length scale: a stand-in that costs n steps.
@@ -170,6 +173,7 @@ def _is_positive(prior: dist.Distribution) -> bool:
     return bool(np.all(lower == 0) and np.all(upper == np.inf))
 
 
+@vetted
 @dataclass(frozen=True)
 class Diagonalised(Marginal):
     """For a fixed kernel: along the eigenvectors of C, where a density costs n steps, not n³.

@@ -10,7 +10,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-from workbench.contract import Story
+from workbench.contract import Story, vetted
 from workbench.models.parts.linear import Centred, Intercept, LinearSettings, prior_factor
 from workbench.models.parts.rows import reduce_rows
 from workbench.models.parts.settings import Setting, is_learnt, setting
@@ -91,6 +91,7 @@ def _decomposed(design: Array) -> tuple[Array, Array, Array]:
     return np.linalg.svd(design, full_matrices=False)
 
 
+@vetted
 @dataclass(frozen=True)
 class ReducedRegression:
     """The weights are non-centred along the principal axes of the data.

@@ -9,7 +9,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-from workbench.contract import Story
+from workbench.contract import Story, vetted
 from workbench.models.shortcuts.story_priors import level_in, priors_of
 from workbench.results import Array, Tensor
 
@@ -24,6 +24,7 @@ def signed_columns(X: Array, y: Array, origin: Array) -> Array:
     return columns
 
 
+@vetted
 @dataclass(frozen=True)
 class SignedMargins:
     """Each of the `padding` columns has probability 1/2, which the density gives back."""
@@ -44,6 +45,7 @@ class SignedMargins:
         numpyro.factor("labels", total + self.padding * np.log(2))
 
 
+@vetted
 @dataclass(frozen=True)
 class NonCentredWeights:
     """A story whose correlated weights are sampled as w = L u, where u is a unit Gaussian."""

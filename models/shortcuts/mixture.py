@@ -11,7 +11,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-from workbench.contract import Story
+from workbench.contract import Story, vetted
 from workbench.models.defaults.clusters import around_densest_run, rough_clusters
 from workbench.models.parts import priors
 from workbench.models.parts.settings import (
@@ -26,6 +26,7 @@ FEW = 4  # statistics or components; up to this many, plain arithmetic beats mat
 START_ROWS = 1000
 
 
+@vetted
 class NaturalForm(NamedTuple):
     """A component's log density, up to a constant, as offset + Σ_p slope_p (x - origin)^p."""
 
@@ -89,6 +90,7 @@ def log_likelihood(slopes: jax.Array, offsets: jax.Array, statistics: jax.Array)
     return top.sum() + jnp.log(functools.reduce(jnp.multiply, padded.reshape(FACTORS, -1))).sum()
 
 
+@vetted
 @dataclass(frozen=True)
 class SufficientStatistics:
     model: Any  # a FamilyMixture

@@ -11,6 +11,7 @@ import numpyro
 import numpyro.distributions as dist
 from jax import lax
 
+from workbench.contract import vetted
 from workbench.models.parts import mixing, priors
 from workbench.models.parts.linear import Centred
 from workbench.models.parts.settings import Setting, is_learnt
@@ -23,6 +24,7 @@ from workbench.results import Array, Tensor
 MOST_CORNERS = 64  # up to this many assignments, each is a start for mode finding
 
 
+@vetted
 @dataclass(frozen=True)
 class ReducedMixturePrior:
     model: Any  # a MixturePriorRegression

@@ -11,10 +11,12 @@ import numpyro.distributions as dist
 from jax.scipy.linalg import solve_triangular
 from scipy import linalg
 
+from workbench.contract import vetted
 from workbench.models.parts.rows import reduce_rows
 from workbench.results import Array, Tensor
 
 
+@vetted
 @dataclass(frozen=True)
 class ReducedOutputs:
     """The story on R from a QR of [1, X, y], in coordinates that follow the noise.

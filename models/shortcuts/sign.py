@@ -15,6 +15,7 @@ import numpyro.distributions as dist
 from jax import lax
 from jax.scipy.special import xlog1py, xlogy
 
+from workbench.contract import vetted
 from workbench.models.parts.settings import support_bounds
 from workbench.models.shortcuts.sign_initialiser import approach, made_feasible, separates, unit
 from workbench.models.shortcuts.story_priors import priors_of
@@ -41,6 +42,7 @@ def smoothed_steps(model: Any, design: Array, y: Array) -> tuple["SmoothedSteps"
     return sampled, {"rows": np.ascontiguousarray(rows.T / ramps)}
 
 
+@vetted
 @dataclass(frozen=True)
 class SmoothedSteps:
     """The direction is that of centre + scale u. Each column of `rows` is t x over its ramp."""

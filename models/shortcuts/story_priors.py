@@ -29,5 +29,4 @@ def priors_of(
 
 def level_in(values: Mapping[str, jax.Array], intercept: Intercept) -> jax.Array:
     """The intercept, or the centred intercept of a model that has one."""
-    fixed = intercept if isinstance(intercept, float) else 0.0
-    return jnp.asarray(values.get("centred_intercept", values.get("intercept", fixed)))
+    return jnp.asarray(values.get("centred_intercept", values.get("intercept", intercept)), float)

@@ -7,12 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 
+from workbench.contract import vetted
 from workbench.results import Symmetry
 
 type Unconstrained = Mapping[str, jax.Array]
 type Proposal = tuple[dict[str, jax.Array], jax.Array]  # the changed sites, and the Hastings ratio
 
 
+@vetted
 class Swaps(NamedTuple):
     always: int
     while_jumping: int

@@ -3,9 +3,13 @@
 import sys
 import time
 import warnings
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
 
 from workbench.api import arguments
 from workbench.api.observations import observations
@@ -45,7 +49,7 @@ def fit(
     Args:
         model: One of `workbench.models`, or any NumPyro function.
         data: A `wb.table`, or a dict of the model's keyword arguments.
-        seed: The same seed gives the same draws.
+        seed: The same seed and data give the same draws.
         chains, draws: How many chains, and how many draws each keeps.
         target_accept: By default it starts at 0.8, and rises if transitions diverge.
         shortcuts: Most built-in models offer a cheaper form of their posterior, which `wb.verify`
@@ -88,7 +92,7 @@ def fit(
         lint(model, clean, target)
         shown = sys.stderr is not None and sys.stderr.isatty() if progress is None else progress
         try:
-            sampler = Sampler(target, seed, chains, target_accept, shown)
+            sampler = Sampler(target, _seed_for(seed, model, clean), chains, target_accept, shown)
         except NoFiniteStart:
             raise explain_no_start(model, clean) from None
         sampled = sampler.draw(draws)
@@ -118,6 +122,16 @@ def fit(
     return replace(
         result, notes=notes, encoding=table.encoding, complete=table.complete, dropped=table.dropped
     )
+
+
+def _seed_for(seed: int, model: Story, data: Values) -> np.random.SeedSequence:
+    """Mix in the observations. Whitened posteriors are so alike that one seed would otherwise give
+    every data set the same Monte Carlo error, and an unlucky seed many false alarms."""
+    names = [name for name in arguments.observation_names(model) if name in data] or sorted(data)
+    leaves = jax.tree.leaves([data[name] for name in names])
+    arrays = [leaf for leaf in map(np.asarray, leaves) if leaf.dtype.kind in "fiub"]
+    samples = [array.flat[:: array.size // 64 + 1].astype(float) for array in arrays]
+    return np.random.SeedSequence([seed, *map(zlib.crc32, samples)])
 
 
 def simulate(model: Story, data: Data | None = None, *, seed: int = 0) -> Values:

@@ -87,11 +87,16 @@ def table(
 ) -> Table:
     """Read a CSV, TSV, Excel or Parquet file, or a pandas or Polars data frame, for `wb.fit`.
 
-    y:            the column to predict
-    x:            the input columns; by default, all the others
-    categorical:  columns whose values are levels as they stand, even if they are numbers
-    missing:      further codes for a missing value, such as "?" or -999, matched by value
-    decimal, dayfirst, encoding, sheet:  for a file that can be read in more than one way
+    Args:
+        y: The column to predict.
+        x: The input columns; by default, all the others.
+        categorical: Columns whose values are levels as they stand, even if they are numbers.
+        missing: Further codes for a missing value, such as "?" or -999, matched by value.
+        decimal, dayfirst, encoding, sheet: For a file that can be read in more than one way.
+
+    Example:
+        >>> wb.table("penguins.csv", y="body_mass_g", x=["flipper_length_mm", "species"]).X.shape
+        (342, 3)
     """
     spelling, targets = Spelling(decimal, dayfirst, as_names(missing)), as_names(y)
     if len(targets) > 1:

@@ -6,17 +6,17 @@ JAX's own size limit is not used, because it deletes any file whose name ends in
 import functools
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import jax
-from jax._src import compilation_cache
+
+from workbench import compat
 
 MOST_BYTES = 500_000_000
 ENTRY_NAME = re.compile(r".+-[0-9a-f]{64}-cache")
-
-_read_entry = compilation_cache.get_executable_and_time
 
 
 def enable_compilation_cache(directory: str | os.PathLike[str] | None = None) -> None:
@@ -30,13 +30,14 @@ def enable_compilation_cache(directory: str | os.PathLike[str] | None = None) ->
     path = Path(directory or jax.config.jax_compilation_cache_dir or user_cache_path("workbench"))
     jax.config.update("jax_compilation_cache_dir", str(path))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    compilation_cache.get_executable_and_time = functools.partial(_read_or_make_room, path)
+    compat.wrap_cache_reads(_read_or_make_room)
 
 
-def _read_or_make_room(directory: Path, key: str, *arguments: Any, **options: Any) -> Any:
+def _read_or_make_room(read: Callable[..., Any], key: str, *arguments: Any, **options: Any) -> Any:
     """JAX never overwrites an entry, so one that it cannot read has to go."""
+    directory = Path(jax.config.jax_compilation_cache_dir)
     try:
-        program, seconds = _read_entry(key, *arguments, **options)
+        program, seconds = read(key, *arguments, **options)
     except Exception:  # each decompressor has errors of its own
         (directory / f"{key}-cache").unlink(missing_ok=True)
         program = seconds = None

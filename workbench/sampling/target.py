@@ -10,13 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from workbench import compat
-from workbench.contract import Contract, Story, is_vetted
+from workbench.contract import Contract, Story
 from workbench.results import Symmetry
 from workbench.runtime import in_float64, on_device
 from workbench.stories import sites as stories
-from workbench.stories.pytrees import classes_in, split
+from workbench.stories.pytrees import split
 from workbench.stories.sites import Problem, Site, SiteShapes, flatten, size_of, unflatten
-from workbench.stories.tracing import PROGRAMS_KEPT, Memo, Traced, trace
+from workbench.stories.tracing import PROGRAMS_KEPT, Memo, Traced, reads_no_globals, trace
 
 type Operands = dict[str, Sequence[Any]]
 
@@ -107,7 +107,7 @@ def make_target(model: Story, data: Mapping[str, Any], *, shortcuts: bool = True
     helps = Contract(sampled.story if shortcuts else None)
     (numbers, skeleton), told_skeleton = split(sampled), split(told)[1]
     make = functools.partial(_plan, told, sampled, helps)
-    if is_vetted(type(model)) and all(map(_reads_no_globals, classes_in(told_skeleton))):
+    if reads_no_globals(told_skeleton) and reads_no_globals(skeleton):
         plan = _plans.get((skeleton, told_skeleton, shortcuts), make, _Plan.suits_any_data)
     else:
         plan = make()
@@ -133,12 +133,6 @@ def make_target(model: Story, data: Mapping[str, Any], *, shortcuts: bool = True
         contract.symmetry,
         contract.identified,
         name,
-    )
-
-
-def _reads_no_globals(kind: type) -> bool:
-    return (
-        is_vetted(kind) or kind is Problem or kind.__module__.startswith(("builtins", "numpyro."))
     )
 
 

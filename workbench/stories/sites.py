@@ -11,13 +11,14 @@ from numpyro import handlers
 from numpyro.distributions import Normal, biject_to, constraints
 from numpyro.infer.util import potential_energy
 
-from workbench.contract import Story
+from workbench.contract import Story, vetted
 from workbench.stories.terms import Message, has_value, is_factor, is_imputed, is_latent, unwrap
 from workbench.stories.tracing import inspect_trace
 
 type SiteShapes = tuple[tuple[str, tuple[int, ...]], ...]
 
 
+@vetted
 class Problem(NamedTuple):
     """A story and its keyword arguments, as one value to trace."""
 

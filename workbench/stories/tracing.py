@@ -16,9 +16,10 @@ from jax.extend.core import DropVar, Jaxpr, Var
 from numpyro.primitives import Messenger
 
 from workbench import compat
+from workbench.contract import is_vetted
 from workbench.runtime import in_float64
 from workbench.stories import programs
-from workbench.stories.pytrees import join, split
+from workbench.stories.pytrees import classes_in, join, split
 
 PROGRAMS_KEPT = 64
 
@@ -121,18 +122,34 @@ def trace(function: Callable[..., Any], given: Any, *inputs: Any) -> Trace:
     compat.restore_numpyro_submodules()
     numbers, skeleton = split(given)
 
-    def attempt(call: Callable[..., Any], traced: list[Any]) -> Trace:
+    def attempt(call: Callable[..., Any], traced: list[Any]) -> tuple[Traced, list[Any]]:
         with _TRACING, _AsUnderStockNUTS():
             jaxpr, shapes = jax.make_jaxpr(call, return_shape=True)(traced, *inputs)
         count = len(jaxpr.consts) + len(traced)
         program = Traced(programs.fingerprint(jaxpr), jax.tree.structure(shapes), jaxpr, count)
-        return Trace(program, list(jaxpr.consts), traced)
+        return program, list(jaxpr.consts)
+
+    def with_numbers_traced() -> tuple[Traced, list[Any]]:
+        return attempt(lambda traced, *x: function(join(skeleton, iter(traced)), *x), numbers)
 
     try:
-        return attempt(lambda traced, *x: function(join(skeleton, iter(traced)), *x), numbers)
+        captures = getattr(function, "__closure__", True) or function.__defaults__
+        if captures or not reads_no_globals(skeleton):
+            return Trace(*with_numbers_traced(), numbers)
+        types, structure = jax.tree.flatten(jax.tree.map(jax.typeof, inputs))
+        key = (function.__code__, skeleton, structure, *types)
+        return Trace(*_vetted_traces.get(key, with_numbers_traced), numbers)
     except Exception:
         pass  # A fault of the function's own is raised again below, on the user's real values.
-    return attempt(lambda _, *x: function(given, *x), [])
+    return Trace(*attempt(lambda _, *x: function(given, *x), []), [])
+
+
+def reads_no_globals(skeleton: Any) -> bool:
+    """Whether it holds only vetted classes and plain values, so that its trace can be reused."""
+    return all(
+        is_vetted(kind) or kind.__module__.startswith(("builtins", "numpyro."))
+        for kind in classes_in(skeleton)
+    )
 
 
 @in_float64
@@ -170,6 +187,9 @@ class Memo[V]:
         if keep(value := make()):
             cell.append(value)
         return value
+
+
+_vetted_traces: Memo[tuple[Traced, list[Any]]] = Memo()
 
 
 class _AsUnderStockNUTS(Messenger):

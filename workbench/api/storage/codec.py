@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpyro import distributions as dist
 
-from workbench import models
+from workbench import compat, models
 from workbench.api.storage.same_prior import is_same_prior
 from workbench.models.parts.text import constructor_arguments
 from workbench.results import Array
@@ -91,7 +91,7 @@ def encode(value: Any, arrays: dict[str, Array]) -> Any:
     if is_ours(value):
         settings = {field: getattr(value, field) for field in _fields(type(value))}
         return {"class": name, "settings": each(settings)}
-    if isinstance(value, dist.transforms._InverseTransform):
+    if compat.is_inverse(value):
         return {"inverse": encode(value.inv, arrays)}
     if named := [name for name, fixed in _named_constraints().items() if fixed is value]:
         return {"constraint": named[0]}
@@ -99,7 +99,7 @@ def encode(value: Any, arrays: dict[str, Array]) -> Any:
         kind, public_name = found
         arguments = constructor_arguments(value)
         if kind == "distribution":
-            arguments["validate_args"] = bool(value._validate_args)
+            arguments["validate_args"] = compat.validates(value)
         encoded = {kind: public_name, "settings": each(arguments)}
         _check_round_trip(value, encoded, arrays)
         return encoded

@@ -6,19 +6,22 @@ import numpy as np
 from numpyro import distributions as dist
 from numpyro.distributions.util import lazy_property
 
+from workbench import compat
+
 NUMPYRO_PARTS = dist.Distribution | dist.transforms.Transform | dist.constraints.Constraint
-BOOKKEEPING = ("_validate_args", "_inv")
 FLOAT32_ERROR = 1e-6  # of what a prior derived from its arguments, if it was made in float32
 
 
 def is_same_prior(original: Any, rebuilt: Any) -> bool:
-    if isinstance(original, dist.transforms._InverseTransform):
+    if compat.is_inverse(original):
         return is_same_prior(original.inv, rebuilt.inv)
     if isinstance(original, NUMPYRO_PARTS):
         return type(original) is type(rebuilt) and all(
             is_same_prior(part, getattr(rebuilt, name, None))
             for name, part in vars(original).items()
-            if name not in BOOKKEEPING and part is not None and not _is_derived(rebuilt, name)
+            if name not in compat.PRIOR_BOOKKEEPING
+            and part is not None
+            and not _is_derived(rebuilt, name)
         )
     if isinstance(original, list | tuple) and isinstance(rebuilt, list | tuple):
         return len(original) == len(rebuilt) and all(map(is_same_prior, original, rebuilt))

@@ -40,7 +40,7 @@ def check_shortcut(model: Story, data: Data, draws: Values) -> list[Check]:
         v.reshape(2, -1) for v in over_draws(_log_densities, both, (*points, nudges))
     )
     possible = shortcut[0] != -np.inf
-    story, gaps = story[0, possible], (shortcut - story)[:, possible]
+    story, gaps = story[0, possible], shortcut[:, possible] - story[:, possible]
     constant = np.median(gaps[0]) if possible.any() else 0.0
     tolerance = 1e-6 + 1e-10 * np.abs(story) + 100 * np.abs(np.diff(gaps, axis=0)).max(initial=0)
     return [

@@ -60,7 +60,7 @@ class Whitened:
         """The scale's diagonal, and whether that is all of it."""
         scale = self.geometry.scale
         diagonal = jnp.diag(scale) if self.program.dense else scale
-        return diagonal, jnp.count_nonzero(scale) == self.program.size
+        return diagonal, jnp.count_nonzero(scale) == jnp.count_nonzero(diagonal)
 
     def _scaled(self, vector: jax.Array, *, transposed: bool) -> jax.Array:
         """A large matrix is skipped while only its diagonal is used."""
