@@ -28,7 +28,6 @@ ERRORS = 3.0  # Monte Carlo standard errors that are allowed for
 MOST_RATIO = 1.25  # of held-out error to the peer's
 MOST_APART = 0.05  # posterior sds, between raw and centred columns
 TRAINING_ROWS = 150
-KNOWN = {"BernoulliMixture, a rare class"}  # see Limits on that page
 
 
 @in_float64
@@ -182,7 +181,7 @@ def main() -> int:
     wrong = sweep(chosen, options.seed) + held_out(options.seed, options.only)
     for name in wrong:
         print(f"Short of the mark: {name}", file=sys.stderr)
-    return int(bool(set(wrong) - KNOWN))
+    return int(bool(wrong))
 
 
 if __name__ == "__main__":

@@ -26,7 +26,6 @@ FEW = 4  # statistics or components; up to this many, plain arithmetic beats mat
 START_ROWS = 1000
 
 
-@vetted
 class NaturalForm(NamedTuple):
     """A component's log density, up to a constant, as offset + Σ_p slope_p (x - origin)^p."""
 
