@@ -1,10 +1,12 @@
 import os
+import signal
 
 import jax
 import matplotlib
 import pytest
 
 matplotlib.use("Agg")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts without it
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -5,13 +5,16 @@ import numpy as np
 import pytest
 
 from tests.support import as_datatree
-from workbench.analyses.runner.catalogue import catalogue
+from workbench.analyses.runner.catalogue import QUICKEST, catalogue
 from workbench.analyses.runner.study import Study
 from workbench.cli import main
 from workbench.results import Verdict
 
 
-@pytest.mark.parametrize("name", catalogue())
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.gallery] * (name != QUICKEST)) for name in catalogue()],
+)
 def test_analysis_gets_its_expected_verdicts_and_writes_its_results(name, tmp_path, capsys):
     assert main(["run", name, "--out", str(tmp_path), "--json"]) == 0, capsys.readouterr().err
     assert json.loads(capsys.readouterr().out)[name]

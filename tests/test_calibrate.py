@@ -86,7 +86,8 @@ def test_only_the_log_likelihood_shows_a_sampler_that_ignores_the_data():
 
 @pytest.mark.parametrize("assumed_noise_sd", [0.6, 1.7])
 def test_a_posterior_of_the_wrong_width_fails(assumed_noise_sd):
-    verdict = missampled(200, assumed_noise_sd=assumed_noise_sd)
+    # With 200 simulations, each weight on its own shows the error only five times in six.
+    verdict = missampled(600, assumed_noise_sd=assumed_noise_sd)
     assert verdict.status == "fail"
     assert failed(verdict) >= {"w[0]", "w[1]"}
 

@@ -77,12 +77,17 @@ def test_a_shortcut_is_checked_against_the_story(fit, verdict):
 
 
 def test_the_story_runs_under_stock_numpyro(fit):
-    with jax.enable_x64(True):
+    @jax.jit  # as a whole, which compiles sooner than step by step
+    def run(key):
         stock = MCMC(NUTS(fit.model), num_warmup=5, num_samples=5, progress_bar=False)
-        stock.run(jax.random.key(0), **fit.data)
+        stock.run(key, **fit.data)
         draws = stock.get_samples()
-        predicted = Predictive(fit.model, draws)(jax.random.key(1), **inputs(fit))
-    shapes = {name: value.shape[1:] for name, value in (draws | predicted).items()}
+        return draws | Predictive(fit.model, draws)(key, **inputs(fit))
+
+    with jax.enable_x64(True):
+        sampled = run(jax.random.key(0))
+    assert all(np.isfinite(value).all() for value in sampled.values())
+    shapes = {name: value.shape[1:] for name, value in sampled.items()}
     assert shapes == {name: site.shape for name, site in fit.sites.items()}
 
 

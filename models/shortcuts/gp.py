@@ -13,19 +13,12 @@ from jax import lax
 from jax.scipy.linalg import solve_triangular
 
 from workbench.contract import vetted
-from workbench.models.defaults.scales import (
-    Scale,
-)
+from workbench.models.defaults.scales import Scale
 from workbench.models.kernels import Pairs, Stationary
 from workbench.models.parts import kernel_tree as tree
 from workbench.models.parts import priors
 from workbench.models.parts.gp_algebra import Process, log_marginal, split_noise
-from workbench.models.parts.settings import (
-    is_learnt,
-    setting,
-    shape_of,
-    support_bounds,
-)
+from workbench.models.parts.settings import is_learnt, setting, shape_of, support_bounds
 from workbench.models.shortcuts.gaussian_block import along_axes
 from workbench.results import Array, Tensor, Values
 

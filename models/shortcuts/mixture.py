@@ -14,9 +14,7 @@ import numpyro.distributions as dist
 from workbench.contract import Story, vetted
 from workbench.models.defaults.clusters import around_densest_run, rough_clusters
 from workbench.models.parts import priors
-from workbench.models.parts.settings import (
-    is_learnt,
-)
+from workbench.models.parts.settings import is_learnt
 from workbench.models.shortcuts.story_priors import priors_of
 from workbench.models.shortcuts.swaps import Proposal, Swaps, Unconstrained, count_swaps, swap_two
 from workbench.results import Array

@@ -11,11 +11,7 @@ import numpyro.distributions as dist
 from numpyro.distributions import constraints
 
 from workbench import compat
-from workbench.checks.mistakes.indices import (
-    evaluate_checked,
-    indexes,
-    outer_broadcasts,
-)
+from workbench.checks.mistakes.indices import evaluate_checked, indexes, outer_broadcasts
 from workbench.contract import Story
 from workbench.results import Array, Data
 from workbench.runtime import in_float64
