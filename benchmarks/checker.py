@@ -76,7 +76,7 @@ def false_alarms(options: argparse.Namespace) -> bool:
 def has_exact_form(name: str) -> bool:
     model, data = problem(name)
     try:
-        return Contract(model).exact and bool(model.exact(**data))
+        return bool(Contract(model).exact and model.exact(**data))
     except wb.NoReference:
         return False
 

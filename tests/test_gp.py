@@ -11,7 +11,8 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as sk
 
 import workbench as wb
-from tests.support import counting_compilations, failed_checks
+from benchmarks._awkward import curves
+from tests.support import as_datatree, counting_compilations, failed_checks
 from workbench.exact.gp import excess_variance
 from workbench.models import (
     GaussianProcess,
@@ -249,3 +250,11 @@ def test_bad_input_is_named_before_compiling(attempt, message):
     with counting_compilations() as compiled, pytest.raises(ValueError, match=message):
         attempt()
     assert not compiled
+
+
+def test_an_axis_whose_variance_lies_in_rare_length_scales_raises_no_false_alarm():
+    X, y = next(case[1:] for case in curves(0) if case[0] == "a sine")
+    exact = GaussianProcess().exact(X[:150], y[:150])
+    draws = {k: v.reshape(4, 1000, *v.shape[1:]) for k, v in exact.draws(4000, seed=7).items()}
+    # Only the axes are judged, since these draws' settings lie on the nodes of the quadrature.
+    assert "principal variance" not in failed_checks(wb.verify(as_datatree(draws), exact))

@@ -110,7 +110,7 @@ def cmdstan(case: Case) -> Run:
 
 SAMPLERS: dict[str, Callable[[Case], Run]] = {
     "built-in": functools.partial(ours, plain=False),
-    "function": functools.partial(ours, shortcuts=False),
+    "function": functools.partial(ours, plain=True),
     "nutpie low-rank": functools.partial(nutpie_sampler, adaptation="low_rank"),
     "nutpie diagonal": functools.partial(nutpie_sampler, adaptation="diag"),
     "CmdStan": cmdstan,

@@ -127,6 +127,8 @@ def describe(
     values = evaluate(reference)
     sd, skew, kurtosis = _shape_of(values)
     heavy = (np.abs(skew) > HEAVY_SKEW) | (kurtosis > 3 * HEAVY_SKEW**2)
+    if check == "principal variance":  # most of a narrow axis's may lie in rare, unseen settings
+        heavy |= exact - values.mean(axis=0) > 2 * sd / np.sqrt(len(values))
     two_valued = np.all((values == 0) | (values == 1), axis=0)
     counted = probability & (heavy | two_valued | (sd < ROUNDING))
     clipped = heavy & ~counted
