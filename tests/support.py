@@ -73,14 +73,14 @@ def assert_has_the_storys_density(model, data, target):
     latent = [name for name, site in target.sites.items() if site.kind == "latent"]
 
     def flat_latents(z):
-        values = program.density(operands["density"], z)[1]
+        values = program.density(operands["density"], z).values
         return jnp.concatenate([values[name].ravel() for name in latent])
 
     @jax.jit
     @jax.vmap
     def evaluate(z):
-        density, values = program.density(operands["density"], z)
-        return density - jnp.linalg.slogdet(jax.jacfwd(flat_latents)(z))[1], values
+        density = program.density(operands["density"], z)
+        return density.total - jnp.linalg.slogdet(jax.jacfwd(flat_latents)(z))[1], density.values
 
     with jax.enable_x64(True):
         points = np.random.default_rng(0).normal(size=(5, program.size))

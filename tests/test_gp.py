@@ -159,9 +159,8 @@ def test_each_shortcut_has_the_marginal_storys_density(kernel, rows):
     target = make_target(model, data)
     program, z = target.program, rng.normal(size=(4, target.program.size)) / 2
     with jax.enable_x64(True):
-        density, values = jax.jit(
-            jax.vmap(lambda z: program.density(target.operands["density"], z))
-        )(z)
+        found = jax.jit(jax.vmap(lambda z: program.density(target.operands["density"], z)))(z)
+        density, values = found.total, found.values
         guide = jax.jit(jax.vmap(lambda z: program.log_followed(target.operands, z)))(z)
     story = log_joint(model, data, jax.tree.map(np.asarray, values)) + z.sum(axis=1)
     np.testing.assert_allclose(density, story, rtol=1e-9)

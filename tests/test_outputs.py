@@ -52,12 +52,12 @@ def test_the_shortcut_has_the_storys_density():
         return target.program.density(target.operands["density"], z)
 
     def free(z):
-        values = at(z)[1]
+        values = at(z).values
         matrix = values["noise_cov"][np.tril_indices(2)]
         return jax.numpy.hstack([values["w"].ravel(), values["centred_intercept"], matrix])
 
     def corrected(z):
-        return at(z)[0] - jax.numpy.linalg.slogdet(jax.jacfwd(free)(z))[1], at(z)[1]
+        return at(z).total - jax.numpy.linalg.slogdet(jax.jacfwd(free)(z))[1], at(z).values
 
     with jax.enable_x64(True):
         points = np.random.default_rng(0).normal(size=(4, 9))

@@ -15,6 +15,7 @@ import jax
 import jax.numpy as jnp
 from jax.extend.core import Jaxpr, JaxprEqn, Var, jaxprs_in_params
 from numpyro.distributions import Distribution, transforms
+from numpyro.infer import util
 from numpyro.infer.hmc import HMCState
 
 type Message = Mapping[str, Any]  # NumPyro's record of one site
@@ -132,6 +133,16 @@ def restore_numpyro_submodules() -> None:
         parent, _, child = name.rpartition(".")
         if parent.startswith("numpyro.") and parent in sys.modules:
             vars(sys.modules[parent]).setdefault(child, module)
+
+
+def given_unconstrained(story: Callable[..., Any], unconstrained: Mapping[str, Any]) -> Any:
+    """The story with its latent sites set, and each one's Jacobian as a factor."""
+    return util._unconstrain_params(story, dict(unconstrained))
+
+
+def jacobian_owner(name: str) -> str:
+    """The site whose Jacobian this factor is, or else the same name."""
+    return found[1] if (found := re.fullmatch("_(.+)_log_det", name)) else name
 
 
 def with_depth_limit(state: HMCState, shallow: jax.Array) -> HMCState:

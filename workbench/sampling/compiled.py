@@ -1,9 +1,9 @@
-"""Compile a program's four functions once, in the background."""
+"""Compile each of a program's functions once, in the background."""
 
 import functools
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import jax
 import jax.numpy as jnp
@@ -22,24 +22,80 @@ DENSITY_BATCH = 32
 SHORT_SUM = 10_000
 
 
-class Compiled(NamedTuple):
-    """Each function takes the target's operands first."""
+class Compiled:
+    """A program's functions. Each takes the operands first, and compiles when it is first read."""
 
-    location: Callable[..., Any]
-    densities: Callable[..., Any]
-    advance: Callable[..., Any]
-    find_mode: Callable[..., Any] | None  # None where the metric is diagonal
+    def __init__(self, program: Program, operands: Operands) -> None:
+        self._program = program
+        self._operands = jax.tree.map(_shape_of, operands)  # which keeps no data alive
+
+    @functools.cached_property
+    def location(self) -> Callable[..., Any]:
+        return self._compile(_location)
+
+    @functools.cached_property
+    def densities(self) -> Callable[..., Any]:
+        return self._compile(_densities, _floats(DENSITY_BATCH, self._program.size), 0)
+
+    @functools.cached_property
+    def advance(self) -> Callable[..., Any]:
+        program = self._program
+        size, slots = program.size, mode_slots(program.size)
+        vector, number = _floats(size), _floats()
+        modes = [_floats(slots, *[size] * rank) for rank in (0, 0, 1, 2, 2)]
+        scale = _floats(size, size) if program.dense else vector
+        geometry = Geometry(vector, scale, scale if program.propose else _floats(0), *modes)
+        key = jax.ShapeDtypeStruct((2,), np.uint32)
+        chain = Chain(vector, vector, key, number, number, number, _floats(5))
+        return self._compile(loop.advance, geometry, _floats(len(RunOptions._fields)), chain)
+
+    @functools.cached_property
+    def find_mode(self) -> Callable[..., Any] | None:
+        """None where the metric is diagonal, or the coordinates are already whitened."""
+        program = self._program
+        if not program.dense or program.whitened or program.layout:
+            return None
+        size, number, flag = program.size, _floats(), jax.ShapeDtypeStruct((), bool)
+        state = newton.NewtonState(_floats(size), _floats(size, size), number, number, flag, flag)
+        return self._compile(newton.find_mode, state, 0)
+
+    @functools.cached_property
+    def probe(self) -> Callable[..., Any] | None:
+        """None if the story has a derivative rule that cannot be differentiated again."""
+        try:
+            return self._compile(_probe, _floats(self._program.size), _floats(self._program.size))
+        except (TypeError, NotImplementedError):
+            return None
+
+    @functools.cached_property
+    def position(self) -> Callable[..., Any]:
+        return self._compile(Program.position, _floats(self._program.size))
+
+    @in_float64
+    def _compile(self, function: Callable[..., Any], *inputs: Any) -> Callable[..., Any]:
+        """Return before compilation ends. The function's first call waits for it."""
+        short_sums = self._program.density.largest <= SHORT_SUM
+        lowered = jax.jit(functools.partial(function, self._program)).lower(self._operands, *inputs)
+        compiled = in_background(lambda: compat.compile_tuned(lowered, short_sums=short_sums))
+        return lambda *arguments: compiled.result()(*arguments)
 
 
-_compiled: WeakKeyDictionary[Program, Compiled] = WeakKeyDictionary()
+_compiled: weakref.WeakKeyDictionary[Program, Compiled] = weakref.WeakKeyDictionary()
 
 
 @in_float64
 def compile_target(target: Target) -> Compiled:
-    """Return before compilation ends. A function's first call waits for it."""
+    """Start on the functions that the sampler is sure to need."""
     program = target.program
     if program not in _compiled:
-        _compiled[program] = Compiled(*(job(program, target.operands) for job in _JOBS))
+        _compiled[program] = compiled = Compiled(weakref.proxy(program), target.operands)
+        # The quickest to trace come first, which gives the compiler work while the rest are traced.
+        if program.hierarchy:
+            _ = compiled.probe, compiled.location, compiled.densities
+        elif program.layout:
+            _ = compiled.position, compiled.densities, compiled.advance
+        else:
+            _ = compiled.location, compiled.densities, compiled.advance, compiled.find_mode
     return _compiled[program]
 
 
@@ -54,56 +110,33 @@ def log_densities(target: Target, points: Array) -> Array:
     return np.nan_to_num(np.concatenate(results).T, nan=-np.inf, neginf=-np.inf, posinf=-np.inf)
 
 
-def _compile(function: Callable[..., Any], program: Program, *arguments: Any) -> Callable[..., Any]:
-    short_sums = program.density.largest <= SHORT_SUM
-    lowered = jax.jit(functools.partial(function, program)).lower(*arguments)
-    compiled = in_background(lambda: compat.compile_tuned(lowered, short_sums=short_sums))
-    return lambda *arguments: compiled.result()(*arguments)
-
-
 def _floats(*shape: int) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(shape, float)
 
 
-def _advance(program: Program, operands: Operands) -> Callable[..., Any]:
-    size, slots = program.size, mode_slots(program.size)
-    vector, number = _floats(size), _floats()
-    modes = [_floats(slots, *[size] * rank) for rank in (0, 0, 1, 2, 2)]
-    scale = _floats(size, size) if program.dense else vector
-    geometry = Geometry(vector, scale, scale if program.propose else _floats(0), *modes)
-    key = jax.ShapeDtypeStruct((2,), np.uint32)
-    chain = Chain(vector, vector, key, number, number, number, _floats(5))
-    options = _floats(len(RunOptions._fields))
-    return _compile(loop.advance, program, operands, geometry, options, chain)
+def _shape_of(operand: Any) -> jax.ShapeDtypeStruct:
+    kind = jax.typeof(operand)
+    return jax.ShapeDtypeStruct(kind.shape, kind.dtype, weak_type=kind.weak_type)
 
 
-def _find_mode(program: Program, operands: Operands) -> Callable[..., Any] | None:
-    if not program.dense or program.whitened:
-        return None
-    size, flag = program.size, jax.ShapeDtypeStruct((), bool)
-    state = newton.NewtonState(_floats(size), _floats(size, size), _floats(), _floats(), flag, flag)
-    return _compile(newton.find_mode, program, operands, state, 0)
+def _densities(program: Program, operands: Operands, points: jax.Array, count: int) -> jax.Array:
+    def fill(row: int, results: jax.Array) -> jax.Array:
+        true = program.log_density(operands, points[row])
+        followed = program.log_followed(operands, points[row]) if program.stand_in else true
+        return results.at[row].set(jnp.array([true, followed]))
+
+    return jax.lax.fori_loop(0, count, fill, jnp.zeros((DENSITY_BATCH, 2)))
 
 
-def _densities(program: Program, operands: Operands) -> Callable[..., Any]:
-    def densities(program: Program, operands: Operands, points: jax.Array, count: int) -> jax.Array:
-        def fill(row: int, results: jax.Array) -> jax.Array:
-            true = program.log_density(operands, points[row])
-            followed = program.log_followed(operands, points[row]) if program.stand_in else true
-            return results.at[row].set(jnp.array([true, followed]))
-
-        return jax.lax.fori_loop(0, count, fill, jnp.zeros((DENSITY_BATCH, 2)))
-
-    return _compile(densities, program, operands, _floats(DENSITY_BATCH, program.size), 0)
+def _location(program: Program, operands: Operands) -> jax.Array:
+    parts = program.location(operands["location"])
+    return jnp.stack([flatten(program.latents, part) for part in parts])
 
 
-def _location(program: Program, operands: Operands) -> Callable[..., Any]:
-    def location(program: Program, operands: Operands) -> Any:
-        parts = program.location(operands["location"])
-        return jnp.stack([flatten(program.latents, part) for part in parts])
+def _probe(program: Program, operands: Operands, z: jax.Array, direction: jax.Array) -> jax.Array:
+    """Each term's gradient, and its precision times `direction`, as (2, term, coordinate)."""
 
-    return _compile(location, program, operands)
+    def terms(z: jax.Array) -> jax.Array:
+        return program.terms(operands, z)
 
-
-# The quickest to trace come first, which gives the compiler work while the rest are traced.
-_JOBS: tuple[Any, ...] = (_location, _densities, _advance, _find_mode)
+    return jnp.stack(jax.jvp(jax.jacrev(terms), (z,), (-direction,)))

@@ -63,7 +63,9 @@ class Sampler:
     @property
     def settings(self) -> dict[str, Any]:
         """What warm-up chose, and the divergences of any attempts that were discarded."""
-        return {
+        layout = self._chains.target.program.layout
+        followed = {"scales_followed": ", ".join(dict(layout.scales))} if layout else {}
+        return followed | {
             "route": self._route,
             "modes": max(map(len, self._chains.modes)),
             "thinning": self._chains.thinning,
@@ -100,9 +102,9 @@ class Sampler:
     def _next_acceptance(self, count: int) -> float | None:
         """The target of the attempt that a divergence would bring, if one can be afforded."""
         chains, program = self._chains, self._chains.target.program
-        followed = program.stand_in or program.density
+        followed = program.stand_in or program
         transitions = count * len(chains.points) * chains.thinning
-        if transitions * (chains.mean_steps * followed.cost + program.density.cost) > RETRY_COST:
+        if transitions * (chains.mean_steps * followed.cost + program.cost) > RETRY_COST:
             return None
         return next((a for a in CAREFUL_ACCEPTANCE if a > (self._target_accept or 0)), None)
 

@@ -13,9 +13,13 @@ from workbench import compat
 from workbench.contract import Contract, Story
 from workbench.results import Symmetry
 from workbench.runtime import in_float64, on_device
+from workbench.sampling.hierarchy import coordinates
+from workbench.sampling.hierarchy.coordinates import Frozen
+from workbench.sampling.hierarchy.layout import Layout
+from workbench.sampling.hierarchy.scales import Hierarchy, find_hierarchy
 from workbench.stories import sites as stories
 from workbench.stories.pytrees import split
-from workbench.stories.sites import Problem, Site, SiteShapes, flatten, size_of, unflatten
+from workbench.stories.sites import Density, Problem, Site, SiteShapes, flatten, size_of, unflatten
 from workbench.stories.tracing import PROGRAMS_KEPT, Memo, Traced, reads_no_globals, trace
 
 type Operands = dict[str, Sequence[Any]]
@@ -32,12 +36,14 @@ class Program:
     latents: SiteShapes  # unconstrained
     outputs: SiteShapes
     output_types: tuple[Any, ...]
-    density: Traced  # z -> log density, values
+    density: Traced  # z -> Density
     location: Traced  # -> the prior's centre and spread
     stand_in: Traced | None = None  # z -> log density
     propose: Traced | None = None  # key, index, z -> z, log Hastings ratio
     complete: Traced | None = None  # key, values -> more values
     whitened: bool = False  # the model chose its own coordinates, so no mode is sought
+    hierarchy: Hierarchy | None = None  # scales that the coordinates could follow
+    layout: Layout | None = None  # once they do follow them
 
     @functools.cached_property
     def size(self) -> int:
@@ -47,25 +53,43 @@ class Program:
     def output_size(self) -> int:
         return size_of(self.outputs)
 
+    @functools.cached_property
+    def cost(self) -> float:
+        """Of one evaluation of the density."""
+        return self.density.cost + (self.layout.cost if self.layout else 0)
+
     @property
     def dense(self) -> bool:
         """Whether the metric is a full matrix rather than a diagonal."""
         affordable = self.size <= NEVER_DENSE and self.size**2 <= 4 * self.density.cost
-        return self.size <= ALWAYS_DENSE or affordable
+        return self.size <= ALWAYS_DENSE or (affordable and not self.layout)
 
     @property
     def suits_student(self) -> bool:
         """Whether a Student-t stand-in could pay: gradients are costly, and there is no other."""
-        costly = COSTLY * max(
-            1, self.size / 8
-        )  # in more dimensions, more of its moves are rejected
-        return self.density.cost >= costly and self.size <= 100 and self.stand_in is None
+        # In more dimensions, more of its moves are rejected.
+        costly = self.cost >= COSTLY * max(1, self.size / 8)
+        return costly and self.size <= 100 and not (self.stand_in or self.layout)
 
     def hoist(self, operands: Operands) -> Operands:
-        return {name: getattr(self, name).hoist(own) for name, own in operands.items()}
+        parts = {name: part for name in operands if (part := getattr(self, name, None))}
+        return operands | {name: part.hoist(operands[name]) for name, part in parts.items()}
+
+    def position(self, operands: Operands, z: jax.Array) -> tuple[jax.Array, jax.Array | float]:
+        """Return the story's unconstrained vector, and the log Jacobian of the change to it."""
+        if self.layout is None:
+            return z, 0.0
+        return coordinates.position(self.layout, Frozen(*operands["frozen"]), z)
 
     def log_density(self, operands: Operands, z: jax.Array) -> jax.Array:
-        return self.density(operands["density"], z)[0]
+        z, log_jacobian = self.position(operands, z)
+        return self.density(operands["density"], z).total + log_jacobian
+
+    def terms(self, operands: Operands, z: jax.Array) -> jax.Array:
+        """The hierarchy's terms, which each grow in their own way with the scales."""
+        assert self.hierarchy is not None
+        by_site = self.density(operands["density"], z).terms
+        return jnp.array([sum(by_site[name] for name in own) for own in self.hierarchy.terms])
 
     def log_followed(self, operands: Operands, z: jax.Array) -> jax.Array:
         """The density whose gradient is followed: the model's stand-in, if it has one."""
@@ -74,7 +98,7 @@ class Program:
         return self.stand_in(operands["stand_in"], z)
 
     def flat_outputs(self, operands: Operands, key: jax.Array, z: jax.Array) -> jax.Array:
-        values = self.density(operands["density"], z)[1]
+        values = self.density(operands["density"], self.position(operands, z)[0]).values
         if self.complete is not None:
             values |= self.complete(operands["complete"], key, values)
         return flatten(self.outputs, values)
@@ -147,6 +171,7 @@ class _Plan(NamedTuple):
 
 
 _plans: Memo[_Plan] = Memo()
+_hierarchy_of = functools.lru_cache(PROGRAMS_KEPT)(find_hierarchy)
 
 
 def _plan(told: Problem, sampled: Problem, helps: Contract) -> _Plan:
@@ -158,11 +183,11 @@ def _plan(told: Problem, sampled: Problem, helps: Contract) -> _Plan:
         operands[name] = jax.device_put(constants), bool(numbers)
         return parts[name].result
 
-    def density(given: Problem, z: jax.Array) -> tuple[jax.Array, dict[str, jax.Array]]:
-        return stories.log_density(*given, unflatten(latents, z))
+    def density(given: Problem, z: jax.Array) -> Density:
+        return stories.density_by_site(*given, unflatten(latents, z))
 
     def stand_in(given: Problem, z: jax.Array) -> jax.Array:
-        return density(given._replace(story=given.story.stand_in), z)[0]
+        return density(given._replace(story=given.story.stand_in), z).total
 
     def propose(given: Problem, key: jax.Array, index: jax.Array, z: jax.Array) -> Any:
         current = unflatten(latents, z)
@@ -175,10 +200,10 @@ def _plan(told: Problem, sampled: Problem, helps: Contract) -> _Plan:
     centres, _ = add("location", lambda given: stories.prior_location(*given))
     latents = tuple((name, centre.shape) for name, centre in centres.items())
     z = jax.ShapeDtypeStruct((size_of(latents),), float)
-    _, values = add("density", density, z)
+    values = add("density", density, z).values
     if any(map(_is_users_file, compat.custom_derivative_files(parts["density"].jaxpr))):
         # A derivative rule shows only in the gradient, and the user may have edited theirs.
-        gradient = trace(jax.grad(density, 1, has_aux=True), sampled, z).program
+        gradient = trace(jax.grad(lambda *x: density(*x).total, 1), sampled, z).program
         both = (parts["density"].fingerprint, gradient.fingerprint)
         parts["density"] = replace(parts["density"], fingerprint=both)
     if helps.stand_in:
@@ -192,8 +217,12 @@ def _plan(told: Problem, sampled: Problem, helps: Contract) -> _Plan:
     kept = [name for name, site in sites.items() if site.kind != "observed" and name in values]
     outputs = tuple((name, values[name].shape) for name in kept)
     types = tuple(values[name].dtype for name in kept)
-    program = Program(latents, outputs, types, **parts, whitened=bool(helps.whitened))
-    return _Plan(_canonical(program), operands, sites)
+    helped = sampled.story is not told.story or helps.helps_sampler
+    hierarchy = None if helped else _hierarchy_of(parts["density"])
+    program = Program(
+        latents, outputs, types, **parts, whitened=bool(helps.whitened), hierarchy=hierarchy
+    )
+    return _Plan(canonical(program), operands, sites)
 
 
 def _is_users_file(path: str) -> bool:
@@ -205,6 +234,6 @@ def _key_shape() -> jax.ShapeDtypeStruct:
 
 
 @functools.lru_cache(PROGRAMS_KEPT)
-def _canonical(program: Program) -> Program:
+def canonical(program: Program) -> Program:
     """Return the first equal program seen, so that later look-ups compare by identity."""
     return program

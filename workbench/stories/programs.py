@@ -1,7 +1,7 @@
 """Questions about a traced program: what it computes, what depends on what, and what it costs."""
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 import jax
@@ -11,6 +11,7 @@ from jax.extend.core import Jaxpr, Literal, Var, jaxprs_in_params
 from workbench import compat
 
 MATRIX_STEPS = ("dot_general", "cholesky", "triangular_solve", "lu")
+CALLS = ("jit", "closed_call", "custom_jvp_call")
 
 
 def shape_of(variable: Any) -> tuple[int, ...]:
@@ -28,6 +29,31 @@ def reached_from(jaxpr: Jaxpr, sources: Iterable[Var]) -> set[Var]:
         if step.effects or any(is_among(variable, reached) for variable in step.invars):
             reached.update(step.outvars)
     return reached
+
+
+def propagate[F](
+    jaxpr: Jaxpr, known: Mapping[Var, F], nothing: F, rule: Callable[[str, list[F]], F]
+) -> list[F]:
+    """Carry facts from the `known` variables to the outputs. Other inputs have `nothing`.
+
+    `rule` takes a step's name and the facts of its inputs, and gives those of its outputs. Calls
+    are followed inside, but loops and branches are single steps.
+    """
+    facts = dict(known)
+
+    def read(variable: Var | Literal) -> F:
+        return nothing if isinstance(variable, Literal) else facts.get(variable, nothing)
+
+    for step in jaxpr.eqns:
+        given = list(map(read, step.invars))
+        if step.primitive.name in CALLS:
+            inner = next(jaxprs_in_params(step.params))
+            found = propagate(inner, dict(zip(inner.invars, given, strict=True)), nothing, rule)
+        else:
+            found = [rule(step.primitive.name, given)] * len(step.outvars)
+        for variable, fact in zip(step.outvars, found, strict=True):
+            facts.setdefault(variable, fact)
+    return list(map(read, jaxpr.outvars))
 
 
 def is_among(variable: Var | Literal, variables: set[Var]) -> bool:

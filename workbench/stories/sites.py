@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -9,13 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from numpyro import handlers
 from numpyro.distributions import Normal, biject_to, constraints
-from numpyro.infer.util import potential_energy
+from numpyro.infer.util import compute_log_probs
 
+from workbench import compat
 from workbench.contract import Story, vetted
-from workbench.stories.terms import Message, has_value, is_factor, is_imputed, is_latent, unwrap
+from workbench.stories.terms import Message, has_value, is_factor, is_imputed, is_latent, is_observed, unwrap
 from workbench.stories.tracing import inspect_trace
 
 type SiteShapes = tuple[tuple[str, tuple[int, ...]], ...]
+type Support = Literal["real", "interval", "other"]
 
 
 @vetted
@@ -31,6 +34,19 @@ class Site(NamedTuple):
     shape: tuple[int, ...]
     plates: tuple[str | None, ...]  # the plate of each axis, where it has one
     argument: str | None  # the data key whose value an observed site takes unchanged
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Density:
+    """A story's log density at one point, and the parts from which its structure can be read."""
+
+    total: Any
+    values: dict[str, Any]  # of the latent and deterministic sites
+    terms: dict[str, Any]  # each site's share of the total
+    predictors: dict[str, list[Any]]  # the parameters of each observed site's distribution
+    unconstrained: dict[str, Any]
+    supports: tuple[tuple[str, Support], ...] = field(metadata={"static": True})
 
 
 def size_of(layout: SiteShapes) -> int:
@@ -72,15 +88,43 @@ def log_density(
     story: Story, data: Mapping[str, Any], unconstrained: Mapping[str, Any]
 ) -> tuple[jax.Array, dict[str, Any]]:
     """Return the log density, Jacobians included, and the latent and deterministic values."""
-    with handlers.trace() as sites:
-        energy = potential_energy(story, (), dict(data), dict(unconstrained))
+    density = density_by_site(story, data, unconstrained)
+    return density.total, density.values
+
+
+def density_by_site(
+    story: Story, data: Mapping[str, Any], unconstrained: Mapping[str, Any]
+) -> Density:
+    log_probs, sites = compute_log_probs(
+        compat.given_unconstrained(story, unconstrained), (), dict(data), {}
+    )
+    terms: dict[str, Any] = {}
+    for name, log_prob in log_probs.items():
+        owner = compat.jacobian_owner(name)
+        terms[owner] = terms.get(owner, 0.0) + log_prob
+    for name in unconstrained:
+        if is_imputed(name, sites):
+            terms[name] += _pin_unused(sites[name], unconstrained[name])
     values = {
         name: site["value"]
         for name, site in sites.items()
         if is_latent(site) or site["type"] == "deterministic"
     }
-    imputed = (name for name in unconstrained if is_imputed(name, sites))
-    return sum((_pin_unused(sites[n], unconstrained[n]) for n in imputed), -energy), values
+    predictors = {
+        name: [leaf for leaf in jax.tree.leaves(site["fn"]) if isinstance(leaf, jax.core.Tracer)]
+        for name, site in sites.items()
+        if is_observed(site)
+    }
+    supports = tuple((name, _kind_of(sites[name]["fn"].support)) for name in unconstrained)
+    total = sum(terms.values(), start=jnp.zeros(()))
+    return Density(total, values, terms, predictors, dict(unconstrained), supports)
+
+
+def _kind_of(support: constraints.Constraint) -> Support:
+    entry = getattr(support, "base_constraint", support)
+    if entry is constraints.real:
+        return "real"
+    return "interval" if isinstance(entry, constraints.interval) else "other"
 
 
 def _pin_unused(site: Message, z: jax.Array) -> jax.Array:
@@ -103,7 +147,7 @@ def prior_location(story: Story, data: Mapping[str, Any]) -> tuple[dict[str, Any
             support = site["fn"].support
             centre = biject_to(support).inv(site["value"])
             spread = jnp.ones(jnp.shape(centre))
-            if getattr(support, "base_constraint", support) is constraints.real:
+            if _kind_of(support) == "real":
                 spread = spread * jnp.sqrt(_moment(site["fn"], "variance"))
             centres[name] = centre
             spreads[name] = jnp.where(jnp.isfinite(spread) & (spread > 0), spread, 1.0)

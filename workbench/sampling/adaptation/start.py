@@ -8,6 +8,7 @@ import numpy as np
 from workbench.results import Array
 from workbench.sampling.adaptation.modes import Mode, Starts, find_modes
 from workbench.sampling.compiled import log_densities
+from workbench.sampling.hierarchy.search import Followed, follow_scales
 from workbench.sampling.nuts.chains import Chains, Metric
 from workbench.sampling.target import Target
 
@@ -19,6 +20,10 @@ class NoFiniteStart(ValueError):
 def start_chains(
     target: Target, rng: np.random.Generator, count: int, on_progress: Callable[[int], object]
 ) -> Chains:
+    if (followed := follow_scales(target, rng)) and (
+        chains := _start_followed(followed, rng, count, on_progress)
+    ):
+        return chains
     starts = Starts(target)
     rngs = rng.spawn(count)
     modes = find_modes(starts, rngs)
@@ -37,6 +42,26 @@ def start_chains(
         metric = Metric(starts.centre, np.diag(diagonal) if target.program.dense else diagonal)
     candidates = [_candidates(starts, *own) for own in zip(modes, rngs, strict=True)]
     return Chains(target, rng, *_first_finite(target, candidates), metric, modes, on_progress)
+
+
+def _start_followed(
+    followed: Followed, rng: np.random.Generator, count: int, on_progress: Callable[[int], object]
+) -> Chains | None:
+    target, size = followed.target, followed.target.program.size
+    assert target.program.layout is not None
+    scales = target.program.layout.indices[0]
+    centre, scale = np.zeros(size), np.eye(size) if target.program.dense else np.ones(size)
+    centre[scales] = followed.t
+    if target.program.dense:
+        scale[scales, scales] = np.linalg.norm(followed.t_scale, axis=1)
+    else:
+        scale[scales] = np.linalg.norm(followed.t_scale, axis=1)
+    metric = Metric(centre, scale)
+    points = metric.position(rng.standard_normal((count, size)))
+    peak, *log_density = log_densities(target, np.vstack([centre, points]))[0]
+    if not peak - np.median(log_density) < 5 + 5 * size or not np.isfinite(log_density).all():
+        return None
+    return Chains(target, rng, points, np.array(log_density), metric, [[]] * count, on_progress)
 
 
 def _describes_its_neighbourhood(target: Target, mode: Mode, rng: np.random.Generator) -> bool:

@@ -48,7 +48,7 @@ def warm_up(chains: Chains, target_accept: float | None, *, allow_student: bool 
     records = chains.run(FIRST_WINDOW, target_accept or 0.8, shallow=True)
     route = LAPLACE
     if (
-        not chains.modes[0]
+        not (chains.modes[0] or chains.target.program.layout)
         or _was_cut_short(records, SHALLOW_TREE_DEPTH)
         or not _is_white(chains, records)
     ):
@@ -174,7 +174,7 @@ def _correlations(spread: Array) -> Array:
 def _choose_thinning(chains: Chains, records: Records) -> None:
     """Keep one transition in several where they are cheap and successive ones are alike."""
     program, identified = chains.target.program, chains.target.identified
-    affordable = THINNED_DRAW_COST / (chains.mean_steps * program.density.cost)
+    affordable = THINNED_DRAW_COST / (chains.mean_steps * program.cost)
     thinning = min(_thinning_for(_trial(chains, records)[0]), affordable)
     if thinning >= 2 and (identified := [n for n, _ in program.outputs if n in (identified or ())]):
         # A network's weights wander slowly, while the outputs that matter may mix well.

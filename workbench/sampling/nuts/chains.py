@@ -71,7 +71,7 @@ class Chains:
         self.mean_steps = 0.0  # leapfrog steps in a transition of the last whole run
         self.step_size = 1.5 * target.program.size**-0.25
         self.points, self.log_density = points, log_density
-        self._budget = FIRST_CALL_COST / (target.program.density.cost + metric.scale.size + 500)
+        self._budget = FIRST_CALL_COST / (target.program.cost + metric.scale.size + 500)
         self.set_geometry(metric, modes)
 
     def set_geometry(self, metric: Metric, modes: list[list[Mode]]) -> None:

@@ -1,0 +1,152 @@
+"""Find a good point at which to freeze a hierarchy, and a metric in its new coordinates.
+
+A centred hierarchy's joint mode is at the bottom of its funnel, or does not exist. This seeks the
+mode of the scales' Laplace marginal instead, which is the density at u = 0.
+"""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize
+
+from workbench.results import Array
+from workbench.runtime import on_device
+from workbench.sampling.adaptation.modes import Starts
+from workbench.sampling.compiled import compile_target, log_densities
+from workbench.sampling.hierarchy.freezing import Powers, Probe, freeze, measure_powers
+from workbench.sampling.hierarchy.layout import Layout, find_layout
+from workbench.sampling.target import Target, canonical
+from workbench.stories.sites import unflatten
+
+MOST_STEPS = 60  # of Newton's method in the effects
+STEPS_BETWEEN_CLIMBS = 6
+CLOSE = 0.5  # nats below the effects' mode
+STEP_LENGTHS = np.array([0, 1, 1 / 2, 1 / 4, 1 / 16, 1 / 64, 1 / 1024])
+NUDGE = 1e-2  # in a log scale
+WIDEST_SCALE = 2.0  # the sd of a log scale whose marginal looks flat
+FURTHER_SEARCHES = 3
+
+
+class Followed(NamedTuple):
+    """A target in the new coordinates, and its Laplace approximation: u is standard normal."""
+
+    target: Target
+    t: Array
+    t_scale: Array  # S, with S S' the covariance of t
+    z: Array  # the story's own point there
+    concave: bool  # whether it was so at every step on the way
+
+
+def follow_scales(target: Target, rng: np.random.Generator) -> Followed | None:
+    """Return None if the story has no scales that can be followed, or may have several modes."""
+    program = target.program
+    if program.hierarchy is None or (compiled := compile_target(target).probe) is None:
+        return None
+
+    def probe(z: Array, direction: Array) -> Array:
+        return np.asarray(compiled(target.operands, z, direction))
+
+    starts = Starts(target)
+    first = starts.scattered(rng, starts.near / 4)
+    if not np.isfinite(probe(first, starts.near)).all():
+        return None
+    layout = find_layout(program.latents, program.hierarchy, lambda v: probe(first, v)[1], rng)
+    if layout is None:
+        return None
+    powers = measure_powers(layout, probe, starts.centre[layout.indices[0]], rng)
+    by_site = unflatten(program.latents, np.moveaxis(powers.curvature, 1, -1))
+    if not any(np.ptp(by_site[name]) for name in program.hierarchy.effects):
+        return None
+
+    search = _Search(target, layout, powers, probe, rng)
+    found = search.run(first)
+    if found is None or found.concave:
+        return found
+    # Chains that all began at one of several modes would agree on a wrong answer.
+    for _ in range(FURTHER_SEARCHES):
+        again = search.run(starts.scattered(rng, starts.near))
+        if again is None or search.distance(found, again.z) > 9 * program.size:
+            return None
+    return found
+
+
+@dataclass(frozen=True)
+class _Search:
+    raw: Target
+    layout: Layout
+    powers: Powers
+    probe: Probe
+    rng: np.random.Generator
+
+    def run(self, z: Array) -> Followed | None:
+        """Alternate Newton's method in the effects with a climb in the scales."""
+        scales, concave, steps = self.layout.indices[0], True, 0
+        for _ in range(MOST_STEPS):
+            target, concave_here = self._frozen_at(z)
+            concave &= concave_here
+            trials = z + STEP_LENGTHS[:, None] * np.nan_to_num(self._mean(target, z[scales]) - z)
+            heights = log_densities(self.raw, trials)[0]
+            z, gain, steps = trials[heights.argmax()], heights.max() - heights[0], steps + 1
+            if gain > CLOSE and steps < STEPS_BETWEEN_CLIMBS:
+                continue
+            if (climbed := self._climb(target, z[scales])) is None:
+                return None
+            t, t_scale = climbed
+            moved = np.linalg.norm(np.linalg.solve(t_scale, t - z[scales]))
+            z, steps = self._mean(target, t), 0
+            if gain <= CLOSE and moved < 0.5:
+                return Followed(target, t, t_scale, z, concave)
+        return None
+
+    def distance(self, found: Followed, z: Array) -> float:
+        """How far the story's density falls, midway between two points that were found."""
+        ends_and_middle = np.array([found.z, z, (found.z + z) / 2])
+        first, second, middle = log_densities(self.raw, ends_and_middle)[0]
+        return float(8 * (max(first, second) - middle))
+
+    def _frozen_at(self, z: Array) -> tuple[Target, bool]:
+        frozen, concave = freeze(self.layout, self.powers, self.probe, z, self.rng)
+        program = canonical(replace(self.raw.program, layout=self.layout, hierarchy=None))
+        operands = {**self.raw.operands, "frozen": on_device(frozen)}
+        return replace(self.raw, program=program, operands=operands), concave
+
+    def _points(self, t: Array) -> Array:
+        points = np.zeros((*t.shape[:-1], self.raw.program.size))
+        points[..., self.layout.indices[0]] = t
+        return points
+
+    def _mean(self, target: Target, t: Array) -> Array:
+        return np.asarray(compile_target(target).position(target.operands, self._points(t))[0])
+
+    def _climb(self, target: Target, start: Array) -> tuple[Array, Array] | None:
+        """Return the mode of the scales' marginal, and the square root of its covariance."""
+        first, second = np.triu_indices(len(start))
+        axes = np.eye(len(start))
+        nudges = NUDGE / 2 * (axes[first] + axes[second])
+
+        @functools.cache
+        def expansion(*t: float) -> tuple[float, Array, Array]:
+            points = self._points(np.array(t) + np.vstack([0 * start, nudges, -nudges]))
+            energies = -log_densities(target, points)[0]
+            if not np.isfinite(energies).all():
+                return np.inf, 0 * start, axes
+            ahead, behind = energies[1:].reshape(2, -1)
+            along = np.zeros_like(axes)
+            along[first, second] = along[second, first] = ahead + behind - 2 * energies[0]
+            hessian = (2 * along - (np.diag(along)[:, None] + np.diag(along)) / 2) / NUDGE**2
+            return energies[0], (ahead - behind)[first == second] / (2 * NUDGE), hessian
+
+        if not np.isfinite(expansion(*start)[0]):
+            return None
+        t = optimize.minimize(
+            lambda t: expansion(*t)[:2],
+            start,
+            jac=True,
+            hess=lambda t: expansion(*t)[2],
+            method="trust-exact",
+            options={"gtol": 0.1, "maxiter": 8, "max_trust_radius": 3.0},
+        ).x
+        curvatures, directions = np.linalg.eigh(expansion(*t)[2])
+        return t, directions / np.sqrt(np.maximum(np.abs(curvatures), WIDEST_SCALE**-2))
