@@ -13,12 +13,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import Jaxpr, JaxprEqn, Var, jaxprs_in_params
+from jax.extend.core import Jaxpr, JaxprEqn, Primitive, Var, jaxprs_in_params
 from numpyro.distributions import Distribution, transforms
 from numpyro.infer import util
 from numpyro.infer.hmc import HMCState
 
 type Message = Mapping[str, Any]  # NumPyro's record of one site
+type Replacements = Mapping[Primitive, tuple[Callable[..., bool], Callable[..., jax.Array]]]
 
 # For speed
 
@@ -39,6 +40,28 @@ def compile_tuned(lowered: jax.stages.Lowered, *, short_sums: bool) -> Callable[
         return lowered.compile(CPU_OPTIONS | (SHORT_SUM_OPTIONS if short_sums else {}))
     except jax.errors.JaxRuntimeError:
         return lowered.compile()
+
+
+def lower_with(traced: jax.stages.Traced, replacements: Replacements) -> jax.stages.Lowered:
+    """On a CPU, compute some steps by other functions, wherever those suit their inputs."""
+    if jax.default_backend() != "cpu":
+        return traced.lower()
+
+    def rule(step: Primitive, context: Any, *inputs: Any, **options: Any) -> Any:
+        suits, function = replacements[step]
+        if suits(*context.avals_in, **options):
+            return mlir.lower_fun(function, False)(context, *inputs, **options)
+        usual = mlir._platform_specific_lowerings["cpu"].get(step) or mlir._lowerings[step]
+        return usual.rule(context, *inputs, **options)
+
+    try:
+        from jax._src.interpreters import mlir
+
+        rules = tuple((step, functools.partial(rule, step)) for step in replacements)
+        parameters = mlir.LoweringParameters(override_lowering_rules=rules)
+        return traced.lower(_private_parameters=parameters)
+    except (ImportError, TypeError, AttributeError, KeyError):
+        return traced.lower()
 
 
 def as_one_kernel[F: Callable[..., Any]](loop: F) -> F:

@@ -3,7 +3,7 @@
 import functools
 import weakref
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ import numpy as np
 from workbench import compat
 from workbench.results import Array
 from workbench.runtime import in_background, in_float64
+from workbench.sampling import plain_loops
 from workbench.sampling.adaptation import newton
 from workbench.sampling.nuts import loop
 from workbench.sampling.nuts.state import Chain, Geometry, RunOptions, mode_slots
@@ -75,7 +76,8 @@ class Compiled:
     def _compile(self, function: Callable[..., Any], *inputs: Any) -> Callable[..., Any]:
         """Return before compilation ends. The function's first call waits for it."""
         short_sums = self._program.density.largest <= SHORT_SUM
-        lowered = jax.jit(functools.partial(function, self._program)).lower(self._operands, *inputs)
+        traced = jax.jit(functools.partial(function, self._program)).trace(self._operands, *inputs)
+        lowered = compat.lower_with(traced, plain_loops.LOOPS)
         compiled = in_background(lambda: compat.compile_tuned(lowered, short_sums=short_sums))
         return lambda *arguments: compiled.result()(*arguments)
 
