@@ -23,6 +23,7 @@ ROWS = {
 PRIOR_SD = {"linear": 10.0, "kidiq": 100.0, "diamonds": 1.0, "rbf": 1.0}
 CENTRES, ALPHA = np.linspace(-3, 3, 10), 0.9
 HIDDEN, PROBES = 4, 5
+CHAINS, DRAWS = 4, 1000
 
 
 class Case(NamedTuple):
@@ -30,6 +31,15 @@ class Case(NamedTuple):
     data: dict[str, Any]
     sites: tuple[str, ...]  # whose smallest ESS counts
     raw_inputs: Any = None  # where `data` holds features that our model computes itself
+    outside: Path | None = None  # the file with its NumPyro function, where others wrote that
+    chains: int = CHAINS  # for a peer
+
+
+def outside_case(name: str, folder: Path, sites: list[str], chains: int) -> Case:
+    """Read the data alone, since the folder's own loader imports JAX."""
+    with np.load(folder / f"{name}.npz") as arrays:
+        data = {key: array if array.ndim else array.item() for key, array in arrays.items()}
+    return Case(name, data, tuple(sites), outside=folder / "outside.py", chains=chains)
 
 
 def make_case(name: str, rows: int, folder: Path, data_seed: int = 0) -> Case:

@@ -1,6 +1,6 @@
 """Decide whether a run's draws are right, and how many are effective."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,10 @@ from workbench.exact.posterior import stack
 REFERENCE_DRAWS = 40_000
 DISAGREEING_RHAT = 1.05
 
+type Judge = Callable[[dict[str, Any]], dict[str, Any]]
 
-def make_judge(case: Case) -> Callable[[dict[str, Any]], dict[str, Any]]:
+
+def make_judge(case: Case) -> Judge:
     """The reference is draws from an enumerated posterior, or else a long run of ours, which must
     itself pass its verdict where the model has an exact form.
 
@@ -49,15 +51,20 @@ def make_judge(case: Case) -> Callable[[dict[str, Any]], dict[str, Any]]:
 
     def judge(draws: dict[str, Any]) -> dict[str, Any]:
         verdict = wb.verify(from_dict({"posterior": _counted(case, draws)}), exact=reference)
-        figures = verdict.diagnostics
-        right = verdict.status != "fail" and figures["R-hat"] < DISAGREEING_RHAT
-        return {
-            "right": right,
-            "bulk": figures.get("bulk ESS", 0),
-            "tail": figures.get("tail ESS", 0),
-        }
+        return judgement(verdict.diagnostics, agrees=verdict.status != "fail")
 
     return judge
+
+
+def judgement(figures: Mapping[str, float], *, agrees: bool) -> dict[str, Any]:
+    """`figures` are a run's diagnostics, and are missing where its chains are frozen."""
+    r_hat = figures.get("R-hat")
+    return {
+        "right": agrees and r_hat is not None and r_hat < DISAGREEING_RHAT,
+        "r_hat": r_hat,
+        "bulk": figures.get("bulk ESS", 0),
+        "tail": figures.get("tail ESS", 0),
+    }
 
 
 def _counted(case: Case, draws: dict[str, Any]) -> dict[str, Any]:

@@ -22,7 +22,7 @@ def cost(name: str, rows: int, options: Any) -> Cost:
             runs.append(worker.ask(COMPILE_LIMIT, seed=seed, out=out))
     finally:
         worker.stop()
-    return Cost(median(run["seconds"] for run in runs[1:]), runs[-1]["megabytes"])
+    return Cost(median(run["wall"] for run in runs[1:]), runs[-1]["megabytes"])
 
 
 def run(options: Any) -> None:
