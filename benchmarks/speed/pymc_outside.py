@@ -157,7 +157,8 @@ def accel_splines(Y: Any, Xs: Any, Zs_1_1: Any, Xs_sigma: Any, Zs_sigma_1_1: Any
     def curve(part: str, centre: float, width: float, linear: Any, basis: Any) -> Any:
         level = pm.StudentT(f"Intercept{part}", nu=3, mu=centre, sigma=width)
         slopes = pm.Flat(f"bs{part}", shape=linear.shape[1])
-        sd = pm.HalfStudentT(f"sds{part}_1_1", nu=3, sigma=36)
+        # From PyMC's own start, at 36, every transition diverges.
+        sd = pm.HalfStudentT(f"sds{part}_1_1", nu=3, sigma=36, initval=1)
         z = pm.Normal(f"zs{part}_1_1", shape=basis.shape[1])
         return level + linear @ slopes + basis @ (sd * z)
 
