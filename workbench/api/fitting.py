@@ -22,6 +22,7 @@ from workbench.results import Data, Values
 from workbench.runtime import collector_paused, cores_shared_by
 from workbench.sampling.adaptation.start import NoFiniteStart
 from workbench.sampling.compiled import compile_target
+from workbench.sampling.merging.merge import merge_rows
 from workbench.sampling.sampler import Sampler
 from workbench.sampling.target import make_target
 from workbench.stories.evaluate import keys_from
@@ -80,7 +81,7 @@ def fit(
 
     with cores_shared_by(chains):
         with collector_paused(), explaining_float_codes(model, clean):
-            target = make_target(model, clean, shortcuts=shortcuts)
+            target = merge_rows(make_target(model, clean, shortcuts=shortcuts))
             width = target.program.output_size
             arguments.check_storage("The posterior group", chains * draws * width)
             compile_target(target)

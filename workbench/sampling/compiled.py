@@ -75,7 +75,7 @@ class Compiled:
     @in_float64
     def _compile(self, function: Callable[..., Any], *inputs: Any) -> Callable[..., Any]:
         """Return before compilation ends. The function's first call waits for it."""
-        short_sums = self._program.density.largest <= SHORT_SUM
+        short_sums = self._program.evaluated.largest <= SHORT_SUM
         traced = jax.jit(functools.partial(function, self._program)).trace(self._operands, *inputs)
         lowered = compat.lower_with(traced, plain_loops.LOOPS)
         compiled = in_background(lambda: compat.compile_tuned(lowered, short_sums=short_sums))

@@ -63,9 +63,12 @@ class Sampler:
     @property
     def settings(self) -> dict[str, Any]:
         """What warm-up chose, and the divergences of any attempts that were discarded."""
-        layout = self._chains.target.program.layout
-        followed = {"scales_followed": ", ".join(dict(layout.scales))} if layout else {}
-        return followed | {
+        target, rewrites = self._chains.target, dict[str, Any]()
+        if layout := target.program.layout:
+            rewrites["scales_followed"] = ", ".join(dict(layout.scales))
+        if target.program.merged:
+            rewrites["merged_rows"] = int(np.count_nonzero(target.operands["merged"][-1]))
+        return rewrites | {
             "route": self._route,
             "modes": max(map(len, self._chains.modes)),
             "thinning": self._chains.thinning,

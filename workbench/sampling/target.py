@@ -42,6 +42,8 @@ class Program:
     propose: Traced | None = None  # key, index, z -> z, log Hastings ratio
     complete: Traced | None = None  # key, values -> more values
     whitened: bool = False  # the model chose its own coordinates, so no mode is sought
+    helped: bool = False  # the model offers the sampler something, so its density is left alone
+    merged: Traced | None = None  # z -> the same total and terms, from fewer rows
     hierarchy: Hierarchy | None = None  # scales that the coordinates could follow
     layout: Layout | None = None  # once they do follow them
 
@@ -53,15 +55,20 @@ class Program:
     def output_size(self) -> int:
         return size_of(self.outputs)
 
+    @property
+    def evaluated(self) -> Traced:
+        """The density in its cheapest form."""
+        return self.merged or self.density
+
     @functools.cached_property
     def cost(self) -> float:
         """Of one evaluation of the density."""
-        return self.density.cost + (self.layout.cost if self.layout else 0)
+        return self.evaluated.cost + (self.layout.cost if self.layout else 0)
 
     @property
     def dense(self) -> bool:
         """Whether the metric is a full matrix rather than a diagonal."""
-        affordable = self.size <= NEVER_DENSE and self.size**2 <= 4 * self.density.cost
+        affordable = self.size <= NEVER_DENSE and self.size**2 <= 4 * self.evaluated.cost
         return self.size <= ALWAYS_DENSE or (affordable and not self.layout)
 
     @property
@@ -83,12 +90,12 @@ class Program:
 
     def log_density(self, operands: Operands, z: jax.Array) -> jax.Array:
         z, log_jacobian = self.position(operands, z)
-        return self.density(operands["density"], z).total + log_jacobian
+        return self._evaluate(operands, z).total + log_jacobian
 
     def terms(self, operands: Operands, z: jax.Array) -> jax.Array:
         """The hierarchy's terms, which each grow in their own way with the scales."""
         assert self.hierarchy is not None
-        by_site = self.density(operands["density"], z).terms
+        by_site = self._evaluate(operands, z).terms
         return jnp.array([sum(by_site[name] for name in own) for own in self.hierarchy.terms])
 
     def log_followed(self, operands: Operands, z: jax.Array) -> jax.Array:
@@ -102,6 +109,9 @@ class Program:
         if self.complete is not None:
             values |= self.complete(operands["complete"], key, values)
         return flatten(self.outputs, values)
+
+    def _evaluate(self, operands: Operands, z: jax.Array) -> Density:
+        return self.evaluated(operands["merged" if self.merged else "density"], z)
 
 
 @dataclass(frozen=True)
@@ -220,7 +230,7 @@ def _plan(told: Problem, sampled: Problem, helps: Contract) -> _Plan:
     helped = sampled.story is not told.story or helps.helps_sampler
     hierarchy = None if helped else _hierarchy_of(parts["density"])
     program = Program(
-        latents, outputs, types, **parts, whitened=bool(helps.whitened), hierarchy=hierarchy
+        latents, outputs, types, **parts, whitened=bool(helps.whitened), helped=helped, hierarchy=hierarchy
     )
     return _Plan(canonical(program), operands, sites)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import Jaxpr, Literal, Var, jaxprs_in_params
+from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var, jaxprs_in_params
 
 from workbench import compat
 
@@ -31,12 +31,22 @@ def reached_from(jaxpr: Jaxpr, sources: Iterable[Var]) -> set[Var]:
     return reached
 
 
+def needed_for(jaxpr: Jaxpr, outputs: Iterable[Var | Literal]) -> tuple[list[JaxprEqn], set[Var]]:
+    """The steps that lead to these outputs, and the variables that they read."""
+    read, steps = {variable for variable in outputs if isinstance(variable, Var)}, []
+    for step in reversed(jaxpr.eqns):
+        if not read.isdisjoint(step.outvars):
+            read.update(variable for variable in step.invars if isinstance(variable, Var))
+            steps.append(step)
+    return steps[::-1], read
+
+
 def propagate[F](
-    jaxpr: Jaxpr, known: Mapping[Var, F], nothing: F, rule: Callable[[str, list[F]], F]
+    jaxpr: Jaxpr, known: Mapping[Var, F], nothing: F, rule: Callable[[JaxprEqn, list[F]], F]
 ) -> list[F]:
     """Carry facts from the `known` variables to the outputs. Other inputs have `nothing`.
 
-    `rule` takes a step's name and the facts of its inputs, and gives those of its outputs. Calls
+    `rule` takes a step and the facts of its inputs, and gives those of its outputs. Calls
     are followed inside, but loops and branches are single steps.
     """
     facts = dict(known)
@@ -50,7 +60,7 @@ def propagate[F](
             inner = next(jaxprs_in_params(step.params))
             found = propagate(inner, dict(zip(inner.invars, given, strict=True)), nothing, rule)
         else:
-            found = [rule(step.primitive.name, given)] * len(step.outvars)
+            found = [rule(step, given)] * len(step.outvars)
         for variable, fact in zip(step.outvars, found, strict=True):
             facts.setdefault(variable, fact)
     return list(map(read, jaxpr.outvars))

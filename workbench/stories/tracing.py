@@ -47,7 +47,7 @@ class Traced:
         return hash(self.fingerprint)
 
     def __call__(self, operands: Sequence[Any], *inputs: Any) -> Any:
-        jaxpr = self._halves[1] if isinstance(operands, _Hoisted) else self.jaxpr
+        jaxpr = self.halves[1] if isinstance(operands, _Hoisted) else self.jaxpr
         return self.outputs.unflatten(_evaluate(jaxpr, [*operands, *jax.tree.leaves(inputs)]))
 
     @property
@@ -67,9 +67,9 @@ class Traced:
         XLA would leave them inside the loop's branches, and one library call there, such as a
         prior's log gamma, stops it from compiling the loop as a whole.
         """
-        if None in self._halves:
+        if None in self.halves:
             return operands
-        return _Hoisted([*operands, *_evaluate(self._halves[0], operands)])
+        return _Hoisted([*operands, *_evaluate(self.halves[0], operands)])
 
     @functools.cached_property
     def cost(self) -> float:
@@ -89,7 +89,7 @@ class Traced:
         return programs.reached_from(self.jaxpr, self.inputs)
 
     @functools.cached_property
-    def _halves(self) -> tuple[Any, Any]:
+    def halves(self) -> tuple[Any, Any]:
         """The steps that need no inputs, and the rest."""
         jaxpr = self.jaxpr
         operands = [*jaxpr.constvars, *jaxpr.invars][: self.operand_count]

@@ -81,7 +81,7 @@ def find_modes(starts: Starts, rngs: list[np.random.Generator]) -> list[list[Mod
     program = starts.target.program
     if compile_target(starts.target).find_mode is None:
         return [[] for _ in rngs]
-    hessian_cost = program.size * (program.density.cost + program.size**2)
+    hessian_cost = program.size * (program.cost + program.size**2)
     per_round = 4 if hessian_cost < CHEAP_HESSIAN else 2 if mode_slots(program.size) else 1
     rounds = [starts.rounds(rng, per_round) for rng in rngs]
     found: list[list[Mode]] = [[] for _ in rngs]

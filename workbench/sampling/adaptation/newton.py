@@ -37,7 +37,7 @@ def find_mode(
     """Take up to `iterations` Newton steps."""
 
     def at_each(function: Callable[[jax.Array], Any], points: jax.Array) -> Any:
-        if len(points) * program.density.largest <= HESSIAN_ELEMENTS:
+        if len(points) * program.evaluated.largest <= HESSIAN_ELEMENTS:
             return jax.vmap(function)(points)
         return lax.map(function, points)
 

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from jax.extend.core import Var
+from jax.extend.core import JaxprEqn, Var
 
 from workbench.stories.programs import propagate
 from workbench.stories.sites import Density
@@ -66,11 +66,11 @@ def _terms(found: Density, scales: frozenset[str]) -> tuple[tuple[str, ...], ...
     return (*moving, fixed) if fixed else tuple(moving)
 
 
-def _rule(step: str, given: list[_Sources]) -> _Sources:
-    sources = _union(given)
-    if step == "exp" and not sources.vectors:
+def _rule(step: JaxprEqn, given: list[_Sources]) -> _Sources:
+    name, sources = step.primitive.name, _union(given)
+    if name == "exp" and not sources.vectors:
         return sources._replace(positive=sources.small)
-    if step in PRODUCTS and any(own.positive and not own.vectors for own in given):
+    if name in PRODUCTS and any(own.positive and not own.vectors for own in given):
         return sources._replace(scaled=sources.scaled | sources.vectors)
     return sources
 
