@@ -72,6 +72,10 @@ class Compiled:
     def position(self) -> Callable[..., Any]:
         return self._compile(Program.position, _floats(self._program.size))
 
+    @functools.cached_property
+    def prior_precisions(self) -> Callable[..., Any]:
+        return self._compile(Program.prior_precisions, _floats(self._program.size))
+
     @in_float64
     def _compile(self, function: Callable[..., Any], *inputs: Any) -> Callable[..., Any]:
         """Return before compilation ends. The function's first call waits for it."""

@@ -65,8 +65,12 @@ def dot_general(
 
     (a, a_free), (b, b_free) = as_matrices(a, a_batch, a_summed), as_matrices(b, b_batch, b_summed)
 
+    # XLA's loops are quick along the last axis, so it should be the longer one.
+    left, right = a.mT, b.mT if b.ndim == 2 and b.shape[0] > b.shape[1] else None
+
     def fill(index: jax.Array, product: jax.Array) -> jax.Array:
-        row = _combination(_take(a, index, -1), b)
+        weights = _take(left, index, -2)
+        row = _combination(weights, b) if right is None else right @ weights
         return lax.dynamic_update_index_in_dim(product, row, index, -2)
 
     empty = jnp.zeros((*a.shape[:-2], a.shape[-1], b.shape[-1]), a.dtype)

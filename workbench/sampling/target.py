@@ -86,7 +86,16 @@ class Program:
         """Return the story's unconstrained vector, and the log Jacobian of the change to it."""
         if self.layout is None:
             return z, 0.0
-        return coordinates.position(self.layout, Frozen(*operands["frozen"]), z)
+        precisions = functools.partial(self.prior_precisions, operands)
+        return coordinates.position(self.layout, Frozen(*operands["frozen"]), precisions, z)
+
+    def prior_precisions(self, operands: Operands, z: jax.Array) -> dict[str, jax.Array]:
+        """The lower triangle of each short multivariate normal prior's precision matrix."""
+        triangles = {}
+        for name, lower in self.density(operands["density"], z).scale_trils.items():
+            inverse = jax.scipy.linalg.solve_triangular(lower, jnp.eye(len(lower)), lower=True)
+            triangles[name] = (inverse.T @ inverse)[np.tril_indices(len(lower))]
+        return triangles
 
     def log_density(self, operands: Operands, z: jax.Array) -> jax.Array:
         z, log_jacobian = self.position(operands, z)
@@ -230,7 +239,13 @@ def _plan(told: Problem, sampled: Problem, helps: Contract) -> _Plan:
     helped = sampled.story is not told.story or helps.helps_sampler
     hierarchy = None if helped else _hierarchy_of(parts["density"])
     program = Program(
-        latents, outputs, types, **parts, whitened=bool(helps.whitened), helped=helped, hierarchy=hierarchy
+        latents,
+        outputs,
+        types,
+        **parts,
+        whitened=bool(helps.whitened),
+        helped=helped,
+        hierarchy=hierarchy,
     )
     return _Plan(canonical(program), operands, sites)
 

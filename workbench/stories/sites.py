@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from numpyro import handlers
-from numpyro.distributions import Normal, biject_to, constraints
+from numpyro.distributions import MultivariateNormal, Normal, biject_to, constraints
 from numpyro.infer.util import compute_log_probs
 
 from workbench import compat
@@ -24,6 +24,8 @@ from workbench.stories.terms import (
     unwrap,
 )
 from workbench.stories.tracing import inspect_trace
+
+LONGEST_VECTOR = 6
 
 type SiteShapes = tuple[tuple[str, tuple[int, ...]], ...]
 type Support = Literal["real", "interval", "other"]
@@ -53,6 +55,7 @@ class Density:
     values: dict[str, Any]  # of the latent and deterministic sites
     terms: dict[str, Any]  # each site's share of the total
     predictors: dict[str, list[Any]]  # the parameters of each observed site's distribution
+    scale_trils: dict[str, Any]  # of latent sites that are short multivariate normal vectors
     unconstrained: dict[str, Any]
     supports: tuple[tuple[str, Support], ...] = field(metadata={"static": True})
 
@@ -123,9 +126,16 @@ def density_by_site(
         for name, site in sites.items()
         if is_observed(site)
     }
+    families = {name: unwrap(sites[name]["fn"])[0] for name in unconstrained}
+    scale_trils = {
+        name: jnp.squeeze(family.scale_tril)
+        for name, family in families.items()
+        if isinstance(family, MultivariateNormal)
+        and 1 < family.scale_tril.size == family.event_shape[0] ** 2 <= LONGEST_VECTOR**2
+    }
     supports = tuple((name, _kind_of(sites[name]["fn"].support)) for name in unconstrained)
     total = sum(terms.values(), start=jnp.zeros(()))
-    return Density(total, values, terms, predictors, dict(unconstrained), supports)
+    return Density(total, values, terms, predictors, scale_trils, dict(unconstrained), supports)
 
 
 def _kind_of(support: constraints.Constraint) -> Support:

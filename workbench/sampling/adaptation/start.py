@@ -50,12 +50,10 @@ def _start_followed(
     target, size = followed.target, followed.target.program.size
     assert target.program.layout is not None
     scales = target.program.layout.indices[0]
-    centre, scale = np.zeros(size), np.eye(size) if target.program.dense else np.ones(size)
-    centre[scales] = followed.t
+    centre, scale = np.zeros(size), np.ones(size)
+    centre[scales], scale[scales] = followed.t, np.linalg.norm(followed.t_scale, axis=1)
     if target.program.dense:
-        scale[scales, scales] = np.linalg.norm(followed.t_scale, axis=1)
-    else:
-        scale[scales] = np.linalg.norm(followed.t_scale, axis=1)
+        scale = np.diag(scale)
     metric = Metric(centre, scale)
     points = metric.position(rng.standard_normal((count, size)))
     peak, *log_density = log_densities(target, np.vstack([centre, points]))[0]

@@ -46,14 +46,21 @@ def warm_up(chains: Chains, target_accept: float | None, *, allow_student: bool 
 
     # Under a poor metric, whole trajectories would cost more than all the rest of the run.
     records = chains.run(FIRST_WINDOW, target_accept or 0.8, shallow=True)
-    route = LAPLACE
-    if (
-        not (chains.modes[0] or chains.target.program.layout)
-        or _was_cut_short(records, SHALLOW_TREE_DEPTH)
-        or not _is_white(chains, records)
+    route, acceptance, follows = LAPLACE, target_accept or 0.8, bool(chains.target.program.layout)
+    if follows and _runs_smoothly(records) and not _is_white(chains, records):
+        # The scales' marginals are seldom Gaussian, and their widths are all that is left to learn.
+        route = ADAPTED
+        _adapt_metric(chains, records, correlated=False)
+        records = chains.run(FIRST_WINDOW // 2, acceptance, shallow=True)
+    if not (
+        _runs_smoothly(records)
+        if follows
+        else chains.modes[0]
+        and not _was_cut_short(records, SHALLOW_TREE_DEPTH)
+        and _is_white(chains, records)
     ):
         route = ADAPTED
-        _learn_metric(chains, records, target_accept or 0.8)
+        _learn_metric(chains, records, acceptance)
         # Curvature that varies enough to defeat Laplace also calls for a more careful step.
         records = chains.run(FIRST_WINDOW * 2, target_accept or 0.9)
     elif target_accept is None:
@@ -125,6 +132,11 @@ def _spread(chains: Chains, records: Records) -> Array:
 def _was_cut_short(records: Records, depth: int) -> bool:
     """Whether most trajectories ran to this depth. Such draws show false correlations."""
     return bool(np.mean(records["n_steps"] == 2**depth - 1) > 0.5)
+
+
+def _runs_smoothly(records: Records) -> bool:
+    settled = Records(records.table[:, SETTLING:])
+    return not (settled["diverging"].any() or _was_cut_short(settled, SHALLOW_TREE_DEPTH))
 
 
 def _is_white(chains: Chains, records: Records) -> bool:

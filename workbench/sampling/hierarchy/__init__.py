@@ -1,5 +1,6 @@
 """Coordinates that follow the scales, in which a hierarchy has no funnel.
 
-`scales.py` finds the scales in a traced story, `layout.py` the pattern of the curvature, and
-`freezing.py` its values. `coordinates.py` is the change of variables, and `search.py` the start.
+`scales.py` finds the scales in a traced story, `layout.py` the pattern of the curvature,
+`quadratics.py` its values, and `growth.py` how they change with the scales. `coordinates.py` is the
+change of variables, and `search.py` finds the point at which all this is measured.
 """

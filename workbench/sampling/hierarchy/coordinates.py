@@ -7,37 +7,38 @@ rescaled by powers of the scales. A poor one costs speed, and never correctness.
 Kleppe's dynamically rescaled HMC.
 """
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.linalg import solve_triangular
 
 from workbench.sampling.hierarchy.layout import Layout
+from workbench.sampling.nuts.state import Operand
 
-RIDGE = 1e-13  # keeps rounding from making a precision indefinite
-UNROLLED = 5  # a LAPACK call costs more than eliminating this many rows
-
-type Operand = Any  # a NumPy array on its way in, and a JAX array inside the loop
+type PriorPrecisions = Callable[[Operand], Mapping[str, Operand]]  # at a point of the story
 
 
-class Quadratics(NamedTuple):
-    """Some rows of each term's precision matrix, and then its linear part as a last column."""
+class Row(NamedTuple):
+    """One row of every group's block of a matrix. The groups are the last axis of each part."""
 
-    rows: Operand  # (term, row, column, group)
-    powers: Operand  # (term, row, column, scale)
-
-    def at(self, log_ratios: jax.Array) -> jax.Array:
-        """Their sum, where the scales have grown by these logs since they were frozen."""
-        factors = jnp.exp(jnp.sum(self.powers * log_ratios, axis=-1))[..., None]
-        return sum(factors[term] * self.rows[term] for term in range(len(factors)))
+    own: Sequence[Operand]  # its entries from the diagonal onwards
+    coupling: Operand  # those in the columns of the shared coordinates
+    linear: Operand  # the right-hand side
 
 
 class Frozen(NamedTuple):
+    """The Gaussian's precision and linear part. Each array is to be summed over its first axis,
+    whose entries grow with the scales by the powers in `Layout.exponents`, and then
+    as the entries of the correlated priors' precision matrices."""
+
     log_scales: Operand
-    blocks: Sequence[Quadratics]  # the first also has a column for each shared coordinate
-    shared: Quadratics  # as one group
+    blocks: Sequence[Sequence[Row]]  # only the first set is coupled to the shared coordinates
+    shared_precision: Operand
+    shared_linear: Operand
 
 
 def log_scales(layout: Layout, t: Operand) -> Operand:
@@ -46,60 +47,53 @@ def log_scales(layout: Layout, t: Operand) -> Operand:
     return xp.where(np.array(layout.bounded), -xp.logaddexp(0, -t), t)
 
 
-def position(layout: Layout, frozen: Frozen, point: jax.Array) -> tuple[jax.Array, jax.Array]:
+def position(
+    layout: Layout, frozen: Frozen, precisions: PriorPrecisions, point: jax.Array
+) -> tuple[jax.Array, jax.Array]:
     """Return the story's unconstrained vector at (t, u), and the log Jacobian."""
     t, blocks_u, shared_u = layout.split(point)
-    log_ratios = log_scales(layout, t) - frozen.log_scales
-    factors = [_eliminate(block.at(log_ratios)) for block in frozen.blocks]
-    diagonals = [row[index] for factor in factors for index, row in enumerate(factor)]
+    growth = jnp.exp(np.array(layout.exponents) @ (log_scales(layout, t) - frozen.log_scales))
+    if layout.correlated:
+        # A matrix that read more than t would make the Jacobian wrong, so all else is 0.
+        entries = precisions(jnp.zeros_like(point).at[layout.indices[0]].set(t))
+        growth = jnp.concatenate([growth, *(entries[name] for name, _ in layout.correlated)])
+
+    def rescaled(parts: jax.Array) -> jax.Array:
+        return jnp.tensordot(growth, parts, 1)
+
+    factors = [_eliminate(jax.tree.map(rescaled, block)) for block in frozen.blocks]
+    diagonals = [row.own[0] for factor in factors for row in factor]
 
     shared = shared_u
     if len(shared_u):
-        precision = _ridged(frozen.shared.at(log_ratios))[..., 0]
+        precision, linear = rescaled(frozen.shared_precision), rescaled(frozen.shared_linear)
         for row in factors[0] if factors else ():
-            precision -= _inner_products(row[len(factors[0]) :])[:-1]
-        shared, diagonal = _solve_shared(precision, shared_u)
-        diagonals.append(diagonal)
-    blocks = [
-        _substitute_back(factor, u, shared if index == 0 else ())
-        for index, (factor, u) in enumerate(zip(factors, blocks_u, strict=True))
-    ]
+            precision -= row.coupling @ row.coupling.T
+            linear -= row.coupling @ row.linear
+        lower = jnp.linalg.cholesky(precision, symmetrize_input=False)
+        pull = solve_triangular(lower, linear, lower=True)
+        shared = solve_triangular(lower, pull + shared_u, lower=True, trans="T")
+        diagonals.append(jnp.diag(lower))
+    blocks = [_substitute_back(*own, shared) for own in zip(factors, blocks_u, strict=True)]
     return layout.join(t, blocks, shared), -sum(jnp.log(each).sum() for each in diagonals)
 
 
-def _ridged(rows: jax.Array) -> jax.Array:
-    return rows * (1 + RIDGE * np.eye(*rows.shape[:2]))[..., None]
-
-
-def _eliminate(rows: jax.Array) -> list[jax.Array]:
+def _eliminate(rows: Sequence[Row]) -> list[Row]:
     """The rows of R, for all groups at once, with the further columns multiplied by R'⁻¹."""
-    factor: list[jax.Array] = []
-    for index, row in enumerate(_ridged(rows)):
-        row -= sum(earlier[index] * earlier for earlier in factor)
-        factor.append(row * jax.lax.rsqrt(row[index]))
+    factor: list[Row] = []
+    for row in rows:
+        for earlier in factor:
+            above = earlier._replace(own=earlier.own[-len(row.own) :])
+            row = jax.tree.map(lambda entry, known, by=above.own[0]: entry - by * known, row, above)
+        factor.append(jax.tree.map(partial(jnp.multiply, jax.lax.rsqrt(row.own[0])), row))
     return factor
 
 
-def _substitute_back(factor: list[jax.Array], u: jax.Array, shared: Operand) -> jax.Array:
-    solved: dict[int, jax.Array] = {}
-    for index, row in reversed(list(enumerate(factor))):
-        known = sum(row[later] * x for later, x in solved.items())
-        if len(shared):
-            known += jnp.sum(row[len(factor) : -1] * shared[:, None], axis=0)
-        solved[index] = (row[-1] + u[index] - known) / row[index]
-    return jnp.stack([solved[index] for index in range(len(factor))])
-
-
-def _inner_products(rows: jax.Array) -> jax.Array:
-    return jnp.sum(rows[:, None] * rows, axis=-1) if len(rows) <= UNROLLED else rows @ rows.T
-
-
-def _solve_shared(precision: jax.Array, u: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Return the shared coordinates, and the diagonal of their R."""
-    if len(u) <= UNROLLED:
-        factor = _eliminate(precision[..., None])
-        return _substitute_back(factor, u[:, None], ())[:, 0], jnp.diag(jnp.stack(factor)[..., 0])
-    lower = jnp.linalg.cholesky(precision[:, :-1], symmetrize_input=False)
-    pull = jax.scipy.linalg.solve_triangular(lower, precision[:, -1], lower=True)
-    shared = jax.scipy.linalg.solve_triangular(lower, pull + u, lower=True, trans="T")
-    return shared, jnp.diag(lower)
+def _substitute_back(factor: list[Row], u: jax.Array, shared: jax.Array) -> jax.Array:
+    solved: list[jax.Array] = []
+    for row, noise in zip(factor[::-1], list(u)[::-1], strict=True):
+        known = sum(entry * x for entry, x in zip(row.own[1:], solved, strict=True))
+        if len(row.coupling):
+            known += shared @ row.coupling
+        solved.insert(0, (row.linear + noise - known) / row.own[0])
+    return jnp.stack(solved)

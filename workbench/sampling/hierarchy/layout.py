@@ -1,8 +1,8 @@
 """Sort a hierarchy's sites by the pattern of their curvature.
 
 Effects that touch only those of their own group make blocks, which cost time in proportion to the
-groups. The rest are shared, and make one full matrix. Only the largest set of blocks is coupled to
-that matrix: crossed effects would fill it in.
+groups. The rest are shared, and make one full matrix. Crossed effects would fill that in, so only
+one set of blocks is coupled to it: the smallest, whose groups have the most data each.
 """
 
 import functools
@@ -32,6 +32,8 @@ class Layout:
     bounded: tuple[bool, ...]  # for each coordinate of the scales
     blocks: tuple[SiteShapes, ...]  # the sites of each have as many groups
     shared: SiteShapes
+    correlated: tuple[tuple[str, int], ...]  # as in `Hierarchy`
+    exponents: tuple[tuple[float, ...], ...] = ()  # the scales' powers in each part of a quadratic
 
     def split[A: (Array, jax.Array)](self, z: A) -> tuple[A, list[A], A]:
         """Return the scales, each set of blocks as (column, group), and the shared coordinates."""
@@ -101,13 +103,13 @@ def find_layout(
             blocks.append((site,))
         else:
             shared += (site,)
-    blocks.sort(key=size_of, reverse=True)
-    while len(blocks) > 1 and size_of(shared + blocks[-1]) <= SHARED_BY_CHOICE:
-        shared += blocks.pop()
+    blocks.sort(key=size_of)
+    while len(blocks) > 1 and size_of(shared + blocks[0]) <= SHARED_BY_CHOICE:
+        shared += blocks.pop(0)
     if size_of(shared) > MOST_SHARED:
         return None
     bounded = [name in hierarchy.bounded for name, shape in scales for _ in range(math.prod(shape))]
-    return Layout(latents, scales, tuple(bounded), tuple(blocks), shared)
+    return Layout(latents, scales, tuple(bounded), tuple(blocks), shared, hierarchy.correlated)
 
 
 def probe_blocks(

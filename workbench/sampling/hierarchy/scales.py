@@ -22,6 +22,7 @@ class Hierarchy:
     bounded: frozenset[str]  # those that lie in an interval
     effects: frozenset[str]  # the sites that they scale
     terms: tuple[tuple[str, ...], ...]  # sites whose log densities can be frozen as one
+    correlated: tuple[tuple[str, int], ...]  # effects with a multivariate prior, and their terms
 
 
 class _Sources(NamedTuple):
@@ -55,7 +56,9 @@ def find_hierarchy(density: Traced) -> Hierarchy | None:
     if not sources.scaled:
         return None
     bounded = frozenset(name for name, support in found.supports if support == "interval")
-    return Hierarchy(sources.positive, bounded, sources.scaled, _terms(found, sources.positive))
+    terms = _terms(found, sources.positive)
+    correlated = tuple((n, terms.index((n,))) for n in found.scale_trils if (n,) in terms)
+    return Hierarchy(sources.positive, bounded, sources.scaled, terms, correlated)
 
 
 def _terms(found: Density, scales: frozenset[str]) -> tuple[tuple[str, ...], ...]:

@@ -15,8 +15,9 @@ from workbench.results import Array
 from workbench.runtime import on_device
 from workbench.sampling.adaptation.modes import Starts
 from workbench.sampling.compiled import compile_target, log_densities
-from workbench.sampling.hierarchy.freezing import Powers, Probe, freeze, measure_powers
+from workbench.sampling.hierarchy.growth import Powers, freeze, measure_correlated, measure_powers
 from workbench.sampling.hierarchy.layout import Layout, find_layout
+from workbench.sampling.hierarchy.quadratics import Probe, Quadratics, quadratics_at
 from workbench.sampling.target import Target, canonical
 from workbench.stories.sites import unflatten
 
@@ -48,6 +49,9 @@ def follow_scales(target: Target, rng: np.random.Generator) -> Followed | None:
     def probe(z: Array, direction: Array) -> Array:
         return np.asarray(compiled(target.operands, z, direction))
 
+    def precisions(z: Array) -> dict[str, Array]:
+        return dict(compile_target(target).prior_precisions(target.operands, z))
+
     starts = Starts(target)
     first = starts.scattered(rng, starts.near / 4)
     if not np.isfinite(probe(first, starts.near)).all():
@@ -56,18 +60,21 @@ def follow_scales(target: Target, rng: np.random.Generator) -> Followed | None:
     if layout is None:
         return None
     powers = measure_powers(layout, probe, starts.centre[layout.indices[0]], rng)
-    by_site = unflatten(program.latents, np.moveaxis(powers.curvature, 1, -1))
-    if not any(np.ptp(by_site[name]) for name in program.hierarchy.effects):
+    sites = unflatten(program.latents, powers.column_of)
+    scaled = np.unique(np.concatenate([sites[name].ravel() for name in program.hierarchy.effects]))
+    if not powers.exponents[powers.entries[:, scaled, scaled]].any():
         return None
 
-    search = _Search(target, layout, powers, probe, rng)
+    layout = replace(layout, exponents=tuple(map(tuple, powers.exponents.tolist())))
+    correlated = measure_correlated(layout, probe, precisions, first, rng)
+    search = _Search(target, layout, powers, correlated, probe, rng)
     found = search.run(first)
     if found is None or found.concave:
         return found
     # Chains that all began at one of several modes would agree on a wrong answer.
     for _ in range(FURTHER_SEARCHES):
         again = search.run(starts.scattered(rng, starts.near))
-        if again is None or search.distance(found, again.z) > 9 * program.size:
+        if again is None or search.valley(found.z, again.z) > program.size:
             return None
     return found
 
@@ -77,6 +84,7 @@ class _Search:
     raw: Target
     layout: Layout
     powers: Powers
+    correlated: list[Quadratics]
     probe: Probe
     rng: np.random.Generator
 
@@ -100,14 +108,15 @@ class _Search:
                 return Followed(target, t, t_scale, z, concave)
         return None
 
-    def distance(self, found: Followed, z: Array) -> float:
-        """How far the story's density falls, midway between two points that were found."""
-        ends_and_middle = np.array([found.z, z, (found.z + z) / 2])
-        first, second, middle = log_densities(self.raw, ends_and_middle)[0]
-        return float(8 * (max(first, second) - middle))
+    def valley(self, one: Array, other: Array) -> float:
+        """How far the story's log density falls, midway between two points."""
+        *ends, middle = log_densities(self.raw, np.array([one, other, (one + other) / 2]))[0]
+        return float(max(ends) - middle)
 
     def _frozen_at(self, z: Array) -> tuple[Target, bool]:
-        frozen, concave = freeze(self.layout, self.powers, self.probe, z, self.rng)
+        quadratics, concave = quadratics_at(self.layout, self.probe, z, self.rng)
+        t = z[self.layout.indices[0]]
+        frozen = freeze(self.layout, self.powers, self.correlated, quadratics, t)
         program = canonical(replace(self.raw.program, layout=self.layout, hierarchy=None))
         operands = {**self.raw.operands, "frozen": on_device(frozen)}
         return replace(self.raw, program=program, operands=operands), concave

@@ -28,7 +28,10 @@ def merged_points(keys: list[Array], values: Array, degree: int, most: int) -> P
         sources = members[:, : own.shape[1]].ravel()
         weights = np.full(len(sources), count / own.shape[1])
         parts.append((sources, own.reshape(len(sources), -1), weights))
-    return _padded(Points(*map(np.concatenate, zip(*parts, strict=True))))
+    joined = [np.concatenate(own) for own in zip(*parts, strict=True)]
+    # In a gradient, each of a run of rows from one group would wait for the one before.
+    shuffled = np.random.default_rng(0).permutation(len(joined[0]))
+    return _padded(Points(*(own[shuffled] for own in joined)))
 
 
 def _groups(keys: list[Array], rows: int, most: int) -> Array | None:
