@@ -12,6 +12,8 @@ from workbench import compat
 del jax.extend.random.define_prng_impl, metadata.xla_metadata_call
 compat.CPU_OPTIONS["an_option_that_is_gone"] = True
 compat.Jaxpr = None
+trace = jax.stages.Traced.lower
+jax.stages.Traced.lower = lambda traced: trace(traced)
 read = cache.__dict__.pop("get_executable_and_time")
 import workbench as wb
 wb.enable_compilation_cache()

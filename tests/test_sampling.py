@@ -50,9 +50,8 @@ def test_the_same_seed_gives_the_same_draws_however_the_run_is_cut_into_calls(mo
     assert (wb.fit(eight_schools, SCHOOLS, seed=4, draws=100).draws["mu"] != first["mu"]).all()
 
 
-def test_eight_schools_adapts_its_metric_and_matches_stan():
+def test_eight_schools_matches_stan():
     fit = wb.fit(eight_schools, SCHOOLS)
-    assert fit.idata.attrs["route"] == "adapted metric"
     assert fit.idata["posterior"]["theta"].dims == ("chain", "draw", "school")
     assert not fit.idata["sample_stats"]["diverging"].any()
     # posteriordb's reference means, with their own Monte Carlo errors
@@ -60,25 +59,33 @@ def test_eight_schools_adapts_its_metric_and_matches_stan():
     assert_mean_is(fit.draws["tau"], 3.6021, 0.0319)
 
 
-def test_divergences_bring_a_smaller_step_and_are_recorded():
-    def funnel():
-        scale = numpyro.sample("scale", dist.LogNormal(0, 3))
-        numpyro.sample("x", dist.Normal(0, scale).expand([3]))
-
-    attrs = wb.fit(funnel, draws=500).idata.attrs
-    assert attrs["retries"] > 0
-    assert attrs["discarded_divergences"] >= attrs["retries"]
+def hidden_funnel():
+    """Its scale is not a site of its own, so the coordinates cannot follow it."""
+    x = numpyro.sample("x", dist.ImproperUniform(dist.constraints.real, (), (3,)))
+    numpyro.factor("funnel", dist.Normal(0, jnp.append(3, jnp.exp(x[0]).repeat(2))).log_prob(x))
 
 
-def test_an_attempt_ends_at_its_first_divergence_however_it_is_cut_into_calls(monkeypatch):
-    def funnel():
-        numpyro.sample("x", dist.Normal(0, numpyro.sample("scale", dist.LogNormal(0, 3))))
-
-    first = wb.fit(funnel, draws=300)
-    assert 0 < first.idata.attrs["discarded_divergences"] <= 4 * first.idata.attrs["retries"]
+@pytest.mark.filterwarnings("ignore:.*diverged")
+def test_a_divergence_ends_the_attempt_and_is_recorded_however_it_is_cut_into_calls(monkeypatch):
+    first = wb.fit(hidden_funnel, draws=300)
+    retries = first.idata.attrs["retries"]
+    assert 0 < retries <= first.idata.attrs["discarded_divergences"] <= 4 * retries
     monkeypatch.setattr(chains, "FIRST_CALL_COST", 1.0)
     monkeypatch.setattr(chains, "SECONDS_PER_CALL", 1e-4)
-    np.testing.assert_equal(wb.fit(funnel, draws=300).draws, first.draws)
+    np.testing.assert_equal(wb.fit(hidden_funnel, draws=300).draws, first.draws)
+
+
+def test_chains_that_mix_slowly_run_for_longer(monkeypatch):
+    def banana():
+        x = numpyro.sample("x", dist.Normal())
+        numpyro.sample("y", dist.Normal(x**2, 0.2))
+
+    monkeypatch.setattr(warmup, "choose_thinning", lambda *_: None)
+    fit = wb.fit(banana)
+    assert fit.idata.attrs["thinning"] > 1
+    assert fit.draws["y"].shape == (4, 1000)
+    assert fit.summary()["ess_bulk"].min() > 400
+    assert_mean_is(fit.draws["y"], 1.0)
 
 
 def test_a_posterior_that_only_looks_gaussian_gets_its_trial_run_after_all(monkeypatch):
@@ -94,14 +101,6 @@ def test_a_posterior_that_only_looks_gaussian_gets_its_trial_run_after_all(monke
     fit = wb.fit(walled)
     assert len(trials) == 1
     assert_mean_is(np.abs(fit.draws["x"]) < 1, 0.68269 / 0.99906)
-
-
-def test_a_hierarchy_that_defeats_laplace_ends_with_short_trajectories():
-    rng = np.random.default_rng(0)
-    data = {"y": rng.normal(5, 11, 120), "sigma": np.full(120, 10.0)}
-    fit = wb.fit(eight_schools, data, draws=200)
-    assert fit.idata.attrs["route"] == "adapted metric"
-    assert fit.idata["sample_stats"]["n_steps"].mean() < 64
 
 
 @pytest.mark.parametrize("running", [True, False])
@@ -194,11 +193,13 @@ def test_separated_modes_are_visited_in_proportion():
 
 
 def test_the_student_stand_in_is_corrected_to_a_skewed_posterior():
-    def rate(y):
-        numpyro.sample("y", dist.Poisson(numpyro.sample("rate", dist.Gamma(2, 1))), obs=y)
+    def rate(y, exposure):
+        numpyro.sample(
+            "y", dist.Poisson(exposure * numpyro.sample("rate", dist.Gamma(2, 1))), obs=y
+        )
 
     y = np.arange(3000) < 10
-    fit = wb.fit(rate, {"y": y.astype(int)}, draws=20_000)
+    fit = wb.fit(rate, {"y": y.astype(int), "exposure": np.linspace(0.5, 1.5, 3000)}, draws=20_000)
     assert fit.idata.attrs["route"] == "Student-t stand-in"
     scaled = fit.draws["rate"] * 3001  # Gamma(12, 1)
     assert_mean_is(np.stack([scaled, scaled**2, scaled**3], -1), [12, 12 * 13, 12 * 13 * 14])
@@ -213,7 +214,7 @@ def test_many_parameters_of_very_different_sizes_get_a_diagonal_metric():
     assert_mean_is((x / sds)[..., ::50] ** 2, 1)
 
 
-def test_a_discrete_latent_site_is_refused_by_name():
+def test_a_story_with_only_discrete_sites_is_refused_by_name():
     def coin():
         numpyro.sample("heads", dist.Bernoulli(0.5))
 

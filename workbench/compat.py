@@ -189,6 +189,11 @@ def step_in_scan(site: Message) -> Any:
     return site["infer"].get("_scan_current_index", 0)
 
 
+def name_in_scan(site: Message) -> str:
+    """While it sums over a scan's states, NumPyro gives the sites of the first steps a prefix."""
+    return re.sub("^(_PREV_)+", "", site["name"])
+
+
 def was_in_scan(site: Message) -> bool:
     return bool(site.get("_control_flow_done"))
 

@@ -13,7 +13,7 @@ from workbench.runtime import in_float64
 from workbench.stories.batching import over_draws
 from workbench.stories.evaluate import as_key, simulated_sites, sites_at, terms_at
 from workbench.stories.sites import Site
-from workbench.stories.terms import CENSORED, Term, is_factor, is_observed, is_scaled
+from workbench.stories.terms import CENSORED, Term, is_discrete, is_factor, is_observed, is_scaled
 from workbench.stories.tracing import trace
 
 type Given = tuple[Any, dict[str, Any], list[str]]  # a model, its data and its observed sites
@@ -34,17 +34,21 @@ class Likelihood(NamedTuple):
 
     observed: dict[str, Observed]
     factors: list[str]
+    assignments: list[str]  # discrete latent sites inside a plate
 
     @classmethod
     @in_float64
     def of(cls, model: Any, data: dict[str, Any], draws: Values) -> "Likelihood":
         """`draws` has one leading axis. Nothing is compiled unless there are masks or censoring."""
-        found = cls({}, [])
+        found = cls({}, [], [])
 
         def read(given: tuple[Any, Data], draw: Values) -> dict[str, dict[str, Any]]:
             sites = sites_at(*given, draw)
             arrays: dict[str, dict[str, Any]] = {}
             found.factors[:] = [name for name, site in sites.items() if is_factor(site)]
+            found.assignments[:] = [
+                name for name, site in sites.items() if is_discrete(site) and np.ndim(site["value"])
+            ]
             for name, term in ((n, Term(site)) for n, site in sites.items() if is_observed(site)):
                 found.observed[name] = Observed(
                     term.family.support.is_discrete, is_scaled(term.site)
@@ -79,6 +83,11 @@ class Likelihood(NamedTuple):
                 f"to leave out. If it belongs to the prior, pass prior_factors=[{name!r}]. If it "
                 "scores data, observe that data at a numpyro.sample instead: "
                 "dist.RightCensoredDistribution and its like cover censoring."
+            )
+        for name in self.assignments:
+            raise ValueError(
+                f"Site {name!r} assigns rows to classes, so a row that is left out would still be "
+                "scored in the class that it chose. Sum it out, by dist.MixtureSameFamily."
             )
         for name in (name for name, site in self.observed.items() if site.weighted):
             raise ValueError(

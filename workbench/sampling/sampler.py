@@ -10,7 +10,14 @@ import numpy as np
 from workbench.results import Array, Values
 from workbench.runtime import in_float64
 from workbench.sampling.adaptation.start import start_chains
-from workbench.sampling.adaptation.warmup import FIRST_WINDOW, SETTLING, tune_without_trial, warm_up
+from workbench.sampling.adaptation.thinning import further_thinning
+from workbench.sampling.adaptation.warmup import (
+    ADAPTED,
+    FIRST_WINDOW,
+    SETTLING,
+    tune_without_trial,
+    warm_up,
+)
 from workbench.sampling.nuts.chains import Records
 from workbench.sampling.nuts.transition import MAX_TREE_DEPTH
 from workbench.sampling.target import Target
@@ -18,9 +25,7 @@ from workbench.stories.sites import unflatten
 
 CAREFUL_ACCEPTANCE = (0.95, 0.99, 0.998)
 LEAST_ACCEPTANCE = 0.55
-CHEAP_STAND_IN = (
-    10  # with a stand-in this much cheaper, small steps cost less than a second attempt
-)
+CHEAP_STAND_IN = 10  # with one this much cheaper, small steps cost less than a second attempt
 RETRY_COST = 3e11  # no further attempt after one that costs this much
 LONGEST_REJECTION = 40  # a longer stay shows a tail heavier than the stand-in's
 LONG_REJECTION, LONG_SHARE = 7, 0.008  # so do many shorter ones, which ruin the tails' ESS
@@ -79,7 +84,22 @@ class Sampler:
 
     @in_float64
     def draw(self, count: int, *, retry: bool = True) -> Draws:
-        """Return `count` draws a chain. With `retry`, divergences bring a smaller step."""
+        """Return `count` draws a chain.
+
+        With `retry`, divergences bring a smaller step, and slow mixing a longer, thinned run.
+        """
+        chains, records = self._chains, self._attempt(count, retry)
+        # A run that diverged needs more than length, and a nearly Gaussian one needs nothing.
+        doubtful = self._route == ADAPTED or chains.target.program.layout
+        extends = retry and doubtful and not records["diverging"].any()
+        if extends and (factor := further_thinning(chains, records)) > 1:
+            earlier = records.table[:, factor - 1 :: factor]
+            chains.thinning *= factor
+            later = self._attempt(count - earlier.shape[1], retry)
+            records = Records(np.concatenate([earlier, later.table], axis=1))
+        return self._named(records)
+
+    def _attempt(self, count: int, retry: bool) -> Records:
         chains = self._chains
         while True:
             acceptance = self._next_acceptance(count) if retry else None
@@ -100,7 +120,7 @@ class Sampler:
                 with self._bar.stage("warming up without the stand-in"):
                     self._route = warm_up(chains, self._target_accept, allow_student=False)
             else:
-                return self._named(Records(records.table[:, settling:]))
+                return Records(records.table[:, settling:])
 
     def _next_acceptance(self, count: int) -> float | None:
         """The target of the attempt that a divergence would bring, if one can be afforded."""
@@ -108,6 +128,8 @@ class Sampler:
         followed = program.stand_in or program
         transitions = count * len(chains.points) * chains.thinning
         if transitions * (chains.mean_steps * followed.cost + program.cost) > RETRY_COST:
+            return None
+        if chains.mean_steps > 2 ** (MAX_TREE_DEPTH - 1):  # a smaller step would go less far
             return None
         return next((a for a in CAREFUL_ACCEPTANCE if a > (self._target_accept or 0)), None)
 

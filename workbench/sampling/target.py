@@ -216,6 +216,9 @@ def _plan(told: Problem, sampled: Problem, helps: Contract) -> _Plan:
     def complete(given: Problem, key: jax.Array, values: dict[str, jax.Array]) -> Any:
         return given.story.complete(key, values, **given.data)
 
+    def draw_discrete(given: Problem, key: jax.Array, values: dict[str, jax.Array]) -> Any:
+        return stories.with_discrete_drawn(*given, key, values)
+
     centres, _ = add("location", lambda given: stories.prior_location(*given))
     latents = tuple((name, centre.shape) for name, centre in centres.items())
     z = jax.ShapeDtypeStruct((size_of(latents),), float)
@@ -233,6 +236,10 @@ def _plan(told: Problem, sampled: Problem, helps: Contract) -> _Plan:
         values = values | add("complete", complete, _key_shape(), values)
 
     sites = stories.describe(*told)
+    latent = {name for name, site in sites.items() if site.kind == "latent"}
+    if sampled.story is told.story and latent - values.keys():
+        values = add("complete", draw_discrete, _key_shape(), values)
+        sites = {n: site for n, site in sites.items() if n in values or site.kind == "observed"}
     kept = [name for name, site in sites.items() if site.kind != "observed" and name in values]
     outputs = tuple((name, values[name].shape) for name in kept)
     types = tuple(values[name].dtype for name in kept)

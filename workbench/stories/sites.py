@@ -14,9 +14,11 @@ from numpyro.infer.util import compute_log_probs
 
 from workbench import compat
 from workbench.contract import Story, vetted
+from workbench.stories import discrete
 from workbench.stories.terms import (
     Message,
     has_value,
+    is_discrete,
     is_factor,
     is_imputed,
     is_latent,
@@ -106,9 +108,12 @@ def log_density(
 def density_by_site(
     story: Story, data: Mapping[str, Any], unconstrained: Mapping[str, Any]
 ) -> Density:
-    log_probs, sites = compute_log_probs(
-        compat.given_unconstrained(story, unconstrained), (), dict(data), {}
-    )
+    given = compat.given_unconstrained(story, unconstrained)
+    try:
+        continuous = handlers.substitute(given, substitute_fn=_stop_at_discrete)
+        log_probs, sites = compute_log_probs(continuous, (), dict(data), {})
+    except _FoundDiscrete:
+        return _summed_density(story, data, unconstrained)
     terms: dict[str, Any] = {}
     for name, log_prob in log_probs.items():
         owner = compat.jacobian_owner(name)
@@ -138,6 +143,34 @@ def density_by_site(
     return Density(total, values, terms, predictors, scale_trils, dict(unconstrained), supports)
 
 
+class _FoundDiscrete(Exception):
+    pass
+
+
+def _stop_at_discrete(site: Message) -> None:
+    if is_discrete(site) and site["value"] is None:
+        raise _FoundDiscrete
+
+
+def _summed_density(
+    story: Story, data: Mapping[str, Any], unconstrained: Mapping[str, Any]
+) -> Density:
+    """It is all one term, and its values are those that do not depend on a discrete site."""
+    plain = run(story, data, any_value)
+    seen = handlers.trace(compat.given_unconstrained(story, unconstrained))
+    total = discrete.summed_log_density(seen, data, plain)
+    values = {
+        name: site["value"]
+        for name, site in seen.trace.items()
+        if name in unconstrained
+        or (
+            site["type"] == "deterministic"
+            and jnp.shape(site["value"]) == jnp.shape(plain[name]["value"])
+        )
+    }
+    return Density(total, values, {"": total}, {}, {}, {}, ())
+
+
 def _kind_of(support: constraints.Constraint) -> Support:
     entry = getattr(support, "base_constraint", support)
     if entry is constraints.real:
@@ -159,9 +192,9 @@ def _pin_unused(site: Message, z: jax.Array) -> jax.Array:
 
 def prior_location(story: Story, data: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return where each latent site's prior lies, and how wide it is, in unconstrained space."""
-    centres, spreads = {}, {}
-    for name, site in _visit(story, data, _typical_value).items():
-        if is_latent(site):
+    centres, spreads, sites = {}, {}, run(story, data, _typical_value)
+    for name, site in sites.items():
+        if is_latent(site) and not is_discrete(site):
             support = site["fn"].support
             centre = biject_to(support).inv(site["value"])
             spread = jnp.ones(jnp.shape(centre))
@@ -169,16 +202,29 @@ def prior_location(story: Story, data: Mapping[str, Any]) -> tuple[dict[str, Any
                 spread = spread * jnp.sqrt(_moment(site["fn"], "variance"))
             centres[name] = centre
             spreads[name] = jnp.where(jnp.isfinite(spread) & (spread > 0), spread, 1.0)
+    for name in (name for name, site in sites.items() if is_discrete(site) and not centres):
+        raise ValueError(f"Site {name!r} is discrete, and NUTS needs at least one continuous site.")
     if not centres:
         raise ValueError("The model has no latent sites, so there is nothing to sample.")
     return centres, spreads
+
+
+def with_discrete_drawn(
+    story: Story, data: Mapping[str, Any], key: Any, values: Mapping[str, Any]
+) -> dict[str, Any]:
+    """While tracing: `values`, the discrete sites given them, and what follows from both."""
+    sites = run(story, data, any_value)
+    if not discrete.can_be_drawn(sites):
+        return dict(values)
+    latent = {name: value for name, value in values.items() if is_latent(sites[name])}
+    return discrete.draw_discrete(handlers.substitute(story, latent), data, sites, key)
 
 
 def describe(story: Story, data: Mapping[str, Any]) -> dict[str, Site]:
     """List the story's sites in order, without computing anything."""
 
     def read(given: Problem) -> dict[str, Site]:
-        sites = _visit(*given, any_value)
+        sites = run(*given, any_value)
         return {n: _describe_site(site, given.data) for n, site in sites.items() if has_value(site)}
 
     return inspect_trace(read, Problem(story, dict(data)))
@@ -198,22 +244,6 @@ def _describe_site(site: Message, data: Mapping[str, Any]) -> Site:
     return Site("latent" if is_latent(site) else "observed", shape, tuple(plates), argument)
 
 
-def _visit(
-    story: Story, data: Mapping[str, Any], choose: Callable[[Message], Any]
-) -> dict[str, Any]:
-    def value_of(site: Message) -> Any:
-        if not is_latent(site):
-            return None
-        if site["fn"].support.is_discrete:
-            raise ValueError(
-                f"Site {site['name']!r} is discrete and not observed, and NUTS samples only "
-                "continuous sites. Pass its data, or sum it out (dist.MixtureSameFamily does so)."
-            )
-        return choose(site)
-
-    return run(story, data, value_of)
-
-
 def any_value(site: Message, unconstrained: Any = 0.0) -> Any:
     """A value within the support of a site that has none, found without drawing it."""
     if not is_latent(site):
@@ -228,6 +258,8 @@ def any_value(site: Message, unconstrained: Any = 0.0) -> Any:
 def _typical_value(site: Message) -> Any:
     """The prior's mean, where it has one inside the support."""
     feasible = any_value(site)
+    if feasible is None or is_discrete(site):
+        return feasible
     mean = jnp.broadcast_to(_moment(site["fn"], "mean"), feasible.shape)
     inside = jnp.isfinite(biject_to(site["fn"].support).inv(mean)).all()
     return jnp.where(inside, mean, feasible)

@@ -37,6 +37,11 @@ def is_latent(site: Message) -> bool:
     return site["type"] == "sample" and not site["is_observed"]
 
 
+def is_discrete(site: Message) -> bool:
+    """Whether this is a latent site that NUTS cannot move."""
+    return is_latent(site) and site["fn"].support.is_discrete
+
+
 def is_observed(site: Message) -> bool:
     return site["type"] == "sample" and site["is_observed"] and not is_factor(site)
 

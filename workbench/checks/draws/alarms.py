@@ -30,7 +30,7 @@ def _sign(name: str, values: Array, must_move: bool) -> str | None:
     offsets = series - series[:, :1].astype(float)
     means = offsets.mean(axis=1)
     within = np.einsum("cdk,cdk->ck", offsets, offsets) / series.shape[1] - means**2
-    if must_move and not within.any(axis=1).all():
+    if must_move and values.dtype.kind == "f" and not within.any(axis=1).all():
         return f"Chain {within.any(axis=1).argmin()} is frozen: its draws of {name} never change."
     between = np.var(series[:, 0] + means, axis=0) * len(series) / max(len(series) - 1, 1)
     apart = between > (DISAGREEING_RHAT**2 - 1) * within.mean(axis=0) + (1e-12 * series[0, 0]) ** 2

@@ -68,8 +68,9 @@ def _standardised(series: Array) -> Array:
 def diagnose(
     draws: Values, diverging: Array | None, labels: Labels, derived: Collection[str] = ()
 ) -> Diagnosis:
-    """Diagnose sites of shape (chain, draw, ...). Only those in `derived` may be constant."""
+    """Diagnose sites of shape (chain, draw, ...). Only whole numbers and `derived` may be constant."""
     diagnosis = Diagnosis()
+    derived = {*derived, *(name for name, value in draws.items() if value.dtype.kind in "biu")}
     for name, value in draws.items():
         if not np.isfinite(value).all():
             diagnosis.faults.append(f"The draws of {name} include NaN or infinity.")
@@ -103,7 +104,7 @@ def diagnose(
         if count:
             diagnosis.doubts.append(
                 f"{count} transitions diverged, so part of the posterior may have been missed. "
-                "Try a non-centred form of the model, or a higher target_accept."
+                "Try a higher target_accept, or narrower priors on the model's scales."
             )
     return diagnosis
 

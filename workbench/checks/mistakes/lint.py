@@ -7,6 +7,7 @@ import numpy as np
 
 from workbench.checks.mistakes.causes import diagnose, explaining_float_codes, scattered
 from workbench.checks.mistakes.site_rules import SiteRules
+from workbench.checks.mistakes.summing import check_summing
 from workbench.contract import Story, is_vetted
 from workbench.results import Data
 from workbench.runtime import in_float64
@@ -32,6 +33,8 @@ def lint(story: Story, data: Data, target: Target) -> None:
     layout = tuple((number.shape, number.dtype) for number in numbers)
     key = (target.program, _digest(target), layout, *target.sites, *data)
     _rules.get(key, lambda: SiteRules(story, data)).check(numbers)
+    if target.program.complete and not target.program.helped:
+        check_summing(story, data)
     if not _has_gradient(target) and (cause := diagnose(story, data)):
         raise ValueError(cause)
 

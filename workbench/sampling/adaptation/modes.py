@@ -19,7 +19,8 @@ from workbench.sampling.nuts.state import mode_slots
 from workbench.sampling.target import Target
 from workbench.stories.sites import unflatten
 
-ITERATIONS = 80
+ITERATIONS, FEWEST_ITERATIONS = 80, 10
+GRADIENTS_PER_ROUND = 20_000  # a fraction of what sampling takes; a funnel has no mode to find
 NEGLIGIBLE = 12.0  # nats of mass below the best mode
 CHEAP_HESSIAN = 2e4  # in arithmetic steps; costlier targets get fewer starts
 WORTH_A_THREAD = 1e5
@@ -137,7 +138,9 @@ def _heaviest(modes: list[Mode]) -> list[Mode]:
 def _optimise_all(starts: Starts, points: list[Array], hessian_cost: float) -> list[Mode | None]:
     find_mode = compile_target(starts.target).find_mode
     assert find_mode is not None
-    per_call = int(np.clip(COST_PER_CALL // hessian_cost, 1, ITERATIONS))
+    affordable = GRADIENTS_PER_ROUND // (len(points) * starts.target.program.size)
+    iterations = int(np.clip(affordable, FEWEST_ITERATIONS, ITERATIONS))
+    per_call = int(np.clip(COST_PER_CALL // hessian_cost, 1, iterations))
 
     def send(state: NewtonState) -> NewtonState:
         return state if state.finished else find_mode(starts.target.operands, state, per_call)
@@ -147,7 +150,7 @@ def _optimise_all(starts: Starts, points: list[Array], hessian_cost: float) -> l
 
     zero, no = np.float64(0), np.False_
     states = [NewtonState(z, np.diag(starts.near), zero, zero, no, no) for z in points]
-    for _ in range(ITERATIONS // per_call):
+    for _ in range(iterations // per_call):
         if hessian_cost < WORTH_A_THREAD:
             states = list(map(collect, list(map(send, states))))
         else:

@@ -3,11 +3,11 @@
 import numpy as np
 
 from workbench.results import Array
+from workbench.sampling.adaptation.thinning import choose_thinning
 from workbench.sampling.compiled import log_densities
 from workbench.sampling.nuts.chains import Chains, Metric, Records
 from workbench.sampling.nuts.transition import MAX_TREE_DEPTH, SHALLOW_TREE_DEPTH
 from workbench.sampling.nuts.whitened import log_student
-from workbench.stories.sites import unflatten
 
 STUDENT, LAPLACE, ADAPTED = "Student-t stand-in", "Laplace whitening", "adapted metric"
 PROBES = 32
@@ -17,8 +17,6 @@ WINDOWS = (150, 250, 400, 400)
 SHALLOW_WINDOWS = 4
 SETTLING = 25  # draws at the start of a window that tell nothing about the metric
 EFFICIENT_STEPS = (1.12, 0.6, 0.29, 0.14)  # for trees of 3, 7, 15 and 31 leapfrog steps
-MOST_THINNING = 8
-THINNED_DRAW_COST = 1e7
 
 
 def tune_without_trial(chains: Chains) -> str | None:
@@ -46,29 +44,36 @@ def warm_up(chains: Chains, target_accept: float | None, *, allow_student: bool 
 
     # Under a poor metric, whole trajectories would cost more than all the rest of the run.
     records = chains.run(FIRST_WINDOW, target_accept or 0.8, shallow=True)
-    route, acceptance, follows = LAPLACE, target_accept or 0.8, bool(chains.target.program.layout)
-    if follows and _runs_smoothly(records) and not _is_white(chains, records):
-        # The scales' marginals are seldom Gaussian, and their widths are all that is left to learn.
-        route = ADAPTED
-        _adapt_metric(chains, records, correlated=False)
-        records = chains.run(FIRST_WINDOW // 2, acceptance, shallow=True)
-    if not (
-        _runs_smoothly(records)
-        if follows
-        else chains.modes[0]
-        and not _was_cut_short(records, SHALLOW_TREE_DEPTH)
-        and _is_white(chains, records)
+    if chains.target.program.layout and (route := _tune_followed(chains, records, target_accept)):
+        return route
+    route = LAPLACE
+    if (
+        not chains.modes[0]
+        or _was_cut_short(records, SHALLOW_TREE_DEPTH)
+        or not _is_white(chains, records)
     ):
         route = ADAPTED
-        _learn_metric(chains, records, acceptance)
+        _learn_metric(chains, records, target_accept or 0.8)
         # Curvature that varies enough to defeat Laplace also calls for a more careful step.
         records = chains.run(FIRST_WINDOW * 2, target_accept or 0.9)
     elif target_accept is None:
         _shorten_trajectories(chains, boldly=not records["diverging"][:, SETTLING:].any())
     if any(chains.jumps) and not records["jumped"].any():
         chains.set_geometry(chains.metric, [own[:1] for own in chains.modes])
-    _choose_thinning(chains, records)
+    choose_thinning(chains, _trial(chains, records)[0])
     return route
+
+
+def _tune_followed(chains: Chains, records: Records, target_accept: float | None) -> str | None:
+    """Where the coordinates follow a hierarchy well, only the scales' widths are left to learn."""
+    if records["diverging"][:, SETTLING:].any() or _was_cut_short(records, SHALLOW_TREE_DEPTH):
+        return None
+    if not (white := _is_white(chains, records)):
+        _adapt_metric(chains, records, correlated=False)
+        chains.run(FIRST_WINDOW // 2, target_accept or 0.8)
+    if target_accept is None:
+        _shorten_trajectories(chains, boldly=white)
+    return LAPLACE if white else ADAPTED
 
 
 def _learn_metric(chains: Chains, records: Records, target_accept: float) -> None:
@@ -134,11 +139,6 @@ def _was_cut_short(records: Records, depth: int) -> bool:
     return bool(np.mean(records["n_steps"] == 2**depth - 1) > 0.5)
 
 
-def _runs_smoothly(records: Records) -> bool:
-    settled = Records(records.table[:, SETTLING:])
-    return not (settled["diverging"].any() or _was_cut_short(settled, SHALLOW_TREE_DEPTH))
-
-
 def _is_white(chains: Chains, records: Records) -> bool:
     spread = _spread(chains, records)
     with np.errstate(divide="ignore"):
@@ -181,33 +181,3 @@ def _correlations(spread: Array) -> Array:
     """The correlation matrix without its diagonal."""
     scores = spread / _sds(spread)
     return scores.T @ scores / len(spread) * (1 - np.eye(spread.shape[1]))
-
-
-def _choose_thinning(chains: Chains, records: Records) -> None:
-    """Keep one transition in several where they are cheap and successive ones are alike."""
-    program, identified = chains.target.program, chains.target.identified
-    affordable = THINNED_DRAW_COST / (chains.mean_steps * program.cost)
-    thinning = min(_thinning_for(_trial(chains, records)[0]), affordable)
-    if thinning >= 2 and (identified := [n for n, _ in program.outputs if n in (identified or ())]):
-        # A network's weights wander slowly, while the outputs that matter may mix well.
-        values = unflatten(program.outputs, chains.run(FIRST_WINDOW).values)
-        series = [v.reshape(*v.shape[:2], -1) for name, v in values.items() if name in identified]
-        thinning = min(thinning, _thinning_for(np.concatenate(series, axis=-1)))
-    chains.thinning = int(np.clip(thinning, 1, MOST_THINNING))
-
-
-def _thinning_for(points: Array) -> float:
-    """For the slowest column of (chain, draw, column), judged from one lag."""
-    centred = points - points.mean(axis=(0, 1))
-    signed, sizes = (_autocorrelation_time(series) for series in (centred, np.abs(centred)))
-    # Where only sizes are slow, draws alternate in sign, and thinning would undo that gain.
-    return float(max(np.ceil(signed / 2), sizes // 2.5))
-
-
-def _autocorrelation_time(series: Array) -> float:
-    series = series - series.mean(axis=(0, 1))
-    lagged = np.mean(series[:, 1:] * series[:, :-1], axis=(0, 1))
-    correlation = np.max(lagged / np.maximum(np.mean(series**2, axis=(0, 1)), 1e-300))
-    # The largest of many estimates is too large by about this much, on Fisher's scale.
-    excess = np.sqrt(2 * np.log(series.shape[-1]) / series[..., 0].size)
-    return float(np.exp(2 * (np.arctanh(np.clip(correlation, -0.999, 0.999)) - excess)))

@@ -21,7 +21,7 @@ from workbench.sampling.hierarchy.quadratics import Probe, Quadratics, quadratic
 from workbench.sampling.target import Target, canonical
 from workbench.stories.sites import unflatten
 
-MOST_STEPS = 60  # of Newton's method in the effects
+MOST_STEPS = 150  # of Newton's method in the effects
 STEPS_BETWEEN_CLIMBS = 6
 CLOSE = 0.5  # nats below the effects' mode
 STEP_LENGTHS = np.array([0, 1, 1 / 2, 1 / 4, 1 / 16, 1 / 64, 1 / 1024])
