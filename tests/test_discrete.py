@@ -82,6 +82,22 @@ def test_sites_that_explain_each_other_away_are_drawn_jointly():
     )
 
 
+def test_a_changepoint_takes_its_own_range_of_values():
+    counts, years = np.array([5, 3, 4, 6, 1, 2, 0, 1]), np.arange(1900, 1908)
+
+    def change(counts):
+        rate = numpyro.sample("rate", dist.Gamma(2, 1))
+        year = numpyro.sample("year", dist.DiscreteUniform(1901, 1906))
+        with numpyro.plate("row", len(counts)):
+            numpyro.sample("counts", dist.Poisson(jnp.where(years < year, rate, 1)), obs=counts)
+
+    before = np.arange(1, 7)
+    shape = 2 + np.cumsum(counts)[before - 1]
+    exact = special.softmax(special.gammaln(shape) - shape * np.log(1 + before) + before)
+    year = wb.fit(change, {"counts": counts}).draws["year"]
+    assert_shares_match(year[..., None] == years[before], exact)
+
+
 def test_the_states_of_a_markov_chain_are_summed_out():
     stay, y = np.array([[0.9, 0.1], [0.2, 0.8]]), Y[22:30]
 

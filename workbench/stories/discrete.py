@@ -9,8 +9,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpyro
 from numpyro import handlers
-from numpyro.distributions import Distribution
+from numpyro.distributions import CategoricalLogits, constraints
 
 from workbench import compat
 from workbench.contract import Story
@@ -29,14 +30,14 @@ def cannot_sum_out(names: list[str], cause: object) -> ValueError:
 
 def summed_log_density(story: Story, data: Mapping[str, Any], sites: Sites) -> jax.Array:
     """While tracing: the log density of a story whose continuous sites are set."""
-    from numpyro.contrib.funsor import config_enumerate, enum, log_density
+    from numpyro.contrib.funsor import enum, log_density
 
     discrete = [name for name, site in sites.items() if is_discrete(site)]
     if endless := [name for name in discrete if not sites[name]["fn"].has_enumerate_support]:
         family = type(unwrap(sites[endless[0]]["fn"])[0]).__name__
         raise cannot_sum_out(endless[:1], f"the values of a {family} cannot be listed")
     try:
-        return log_density(enum(config_enumerate(story), _free_axis(sites)), (), dict(data), {})[0]
+        return log_density(enum(_enumerated(story), _free_axis(sites)), (), dict(data), {})[0]
     except Exception as error:  # the same story ran with one value at each site
         cause = "each axis of it, and of the sites that it affects, needs a numpyro.plate, and the "
         raise cannot_sum_out(discrete, f"{cause}story must broadcast over new ones") from error
@@ -44,15 +45,16 @@ def summed_log_density(story: Story, data: Mapping[str, Any], sites: Sites) -> j
 
 def draw_discrete(story: Story, data: Mapping[str, Any], sites: Sites, key: Any) -> dict[str, Any]:
     """While tracing: every site's value, with the discrete ones drawn given all the rest."""
-    from numpyro.contrib.funsor import config_enumerate, infer_discrete
+    from numpyro.contrib.funsor import infer_discrete
 
-    drawn = infer_discrete(config_enumerate(story), _free_axis(sites), rng_key=key)
-    found = handlers.trace(drawn).get_trace(**data)
-    return {
-        name: jnp.reshape(found[name]["value"], jnp.shape(site["value"]))
-        for name, site in sites.items()
-        if has_value(site)
-    }
+    inferred = infer_discrete(_enumerated(story), _free_axis(sites), rng_key=key)
+    indices = handlers.trace(inferred).get_trace(**data)
+    drawn = {}
+    for name in (name for name, site in sites.items() if is_discrete(site)):
+        index = indices.get(_index_site(name), indices[name])["value"]
+        drawn[name] = _first_value(sites[name]) + index.reshape(sites[name]["value"].shape)
+    found = handlers.trace(handlers.substitute(story, drawn)).get_trace(**data)
+    return {name: site["value"] for name, site in found.items() if has_value(site)}
 
 
 def can_be_drawn(sites: Sites) -> bool:
@@ -64,31 +66,57 @@ def with_values_pinned(story: Story, sites: Sites) -> Story:
     """The story with only one possible value at each discrete site: the one in `sites`."""
 
     def pin(site: Message) -> None:
-        if is_discrete(site):
-            plain = sites[compat.name_in_scan(site)]
+        if is_discrete(site) and (plain := sites.get(compat.name_in_scan(site))):
             step = compat.step_in_scan(site) if compat.was_in_scan(plain) else ...
-            site["fn"] = _Pinned(site["fn"], plain["value"][step])  # type: ignore[index]
+            values = site["fn"].enumerate_support(expand=False).ravel()
+            log_probs = jax.vmap(site["fn"].log_prob, out_axes=-1)(values)
+            log_probs = jnp.where(values == plain["value"][step][..., None], log_probs, -jnp.inf)
+            site["fn"] = _Table(log_probs, _first_value(site))  # type: ignore[index]
 
     return handlers.substitute(story, substitute_fn=pin)
 
 
-class _Pinned(Distribution):
-    has_enumerate_support = True
-    pytree_data_fields = ("base_dist", "value")
+class _Table(CategoricalLogits):
+    """A log probability for each whole number from `first` on. They need not sum to 1."""
 
-    def __init__(self, base_dist: Distribution, value: jax.Array) -> None:
-        self.base_dist, self.value = base_dist, value
-        super().__init__(base_dist.batch_shape)
+    pytree_aux_fields = ("first",)
+
+    def __init__(self, logits: jax.Array, first: int) -> None:
+        self.first = first
+        super().__init__(logits, validate_args=False)
 
     @property
-    def support(self) -> Any:
-        return self.base_dist.support
+    def support(self) -> constraints.Constraint:
+        return constraints.integer_interval(self.first, self.first + self.logits.shape[-1] - 1)
 
     def enumerate_support(self, expand: bool = True) -> Any:
-        return self.base_dist.enumerate_support(expand)
+        return super().enumerate_support(expand) + self.first
 
     def log_prob(self, value: Any, intermediates: Any = None) -> jax.Array:
-        return jnp.where(value == self.value, self.base_dist.log_prob(value), -jnp.inf)
+        chosen = jnp.arange(self.logits.shape[-1]) == value[..., None] - self.first
+        return jnp.where(chosen, self.logits, 0).sum(axis=-1)
+
+
+def _enumerated(story: Story) -> Story:
+    """NumPyro lists a site's values from 0, whatever its support, so count from its first value."""
+    from numpyro.contrib.funsor import config_enumerate
+
+    def from_first(site: Message) -> Any:
+        if not is_discrete(site) or not (first := _first_value(site)):
+            return None
+        count = len(site["fn"].enumerate_support(expand=False))
+        site["is_observed"] = True  # type: ignore[index]
+        return first + numpyro.sample(_index_site(site["name"]), _Table(jnp.zeros(count), 0))
+
+    return config_enumerate(handlers.substitute(story, substitute_fn=from_first))
+
+
+def _index_site(name: str) -> str:
+    return f"_{name}_index"
+
+
+def _first_value(site: Message) -> int:
+    return int(getattr(site["fn"].support, "lower_bound", 0))
 
 
 def _free_axis(sites: Sites) -> int:

@@ -68,7 +68,7 @@ def _standardised(series: Array) -> Array:
 def diagnose(
     draws: Values, diverging: Array | None, labels: Labels, derived: Collection[str] = ()
 ) -> Diagnosis:
-    """Diagnose sites of shape (chain, draw, ...). Only whole numbers and `derived` may be constant."""
+    """Diagnose sites of shape (chain, draw, ...). Only integers and `derived` may be constant."""
     diagnosis = Diagnosis()
     derived = {*derived, *(name for name, value in draws.items() if value.dtype.kind in "biu")}
     for name, value in draws.items():
