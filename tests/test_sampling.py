@@ -214,6 +214,17 @@ def test_many_parameters_of_very_different_sizes_get_a_diagonal_metric():
     assert_mean_is((x / sds)[..., ::50] ** 2, 1)
 
 
+def test_a_log_link_on_inputs_in_large_units_finds_its_mode():
+    def counts(x, y):
+        w = numpyro.sample("w", dist.Normal().expand([2]))
+        numpyro.sample("y", dist.Poisson(jnp.exp(w[0] + w[1] * x)), obs=y)
+
+    x = np.linspace(-3000, 3000, 50)
+    fit = wb.fit(counts, {"x": x, "y": np.random.default_rng(0).poisson(np.exp(1 + x / 3000))})
+    assert fit.idata.attrs["route"] == "Laplace whitening"
+    wb.verify(fit).raise_unless_passed()
+
+
 def test_a_story_with_only_discrete_sites_is_refused_by_name():
     def coin():
         numpyro.sample("heads", dist.Bernoulli(0.5))

@@ -173,7 +173,7 @@ def _summed_density(
 
 def _kind_of(support: constraints.Constraint) -> Support:
     entry = getattr(support, "base_constraint", support)
-    if entry is constraints.real:
+    if entry is constraints.real or entry is constraints.ordered_vector:  # cutpoints scale nothing
         return "real"
     return "interval" if isinstance(entry, constraints.interval) else "other"
 

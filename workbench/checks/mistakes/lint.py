@@ -63,7 +63,7 @@ def _has_gradient(target: Target) -> bool:
     if (point := next(finite, None)) is None:
         return True  # the sampler looks further for a start, and explains if it finds none
     if program.hierarchy and (probe := compile_target(target).probe):
-        return bool(np.isfinite(probe(target.operands, point, point)[0]).all())
+        return bool(np.isfinite(np.asarray(probe(target.operands, point, point))[0]).all())
     if find_mode := compile_target(target).find_mode:
         state = NewtonState(
             point, np.eye(len(point)), np.float64(0), np.float64(0), np.False_, np.False_

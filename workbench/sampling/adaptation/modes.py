@@ -14,7 +14,7 @@ import numpy as np
 from workbench.results import Array
 from workbench.runtime import in_parallel
 from workbench.sampling.adaptation.newton import NewtonState
-from workbench.sampling.compiled import compile_target
+from workbench.sampling.compiled import compile_target, log_densities
 from workbench.sampling.nuts.state import mode_slots
 from workbench.sampling.target import Target
 from workbench.stories.sites import unflatten
@@ -27,6 +27,7 @@ WORTH_A_THREAD = 1e5
 COST_PER_CALL = 1e8
 COST_PER_SEARCH = 2e8  # for the further rounds that several modes call for
 MOST_ROUNDS = 40
+ABYSS, MOST_HALVINGS = 1e8, 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,16 @@ class Starts:
     def scattered(self, rng: np.random.Generator, reach: Array) -> Array:
         return self.centre + reach * rng.uniform(-2, 2, self.centre.shape)
 
+    def drawn_in(self, points: Array) -> Array:
+        """Move points towards the centre while their density is all but zero, as it is where a
+        predictor of 100 goes through exp. Newton's method would descend from there by single units."""
+        for _ in range(MOST_HALVINGS):
+            at_centre, *heights = log_densities(self.target, np.vstack([self.centre, points]))[1]
+            if not (lost := np.less(heights, -ABYSS * (1 + abs(at_centre)))).any():
+                break
+            points = np.where(lost[:, None], (points + self.centre) / 2, points)
+        return points
+
     def rounds(self, rng: np.random.Generator, count: int) -> Iterator[list[Array]]:
         reaches = itertools.cycle([self.near, self.spread, self.near, 3 * self.spread])
         while True:
@@ -89,7 +100,9 @@ def find_modes(starts: Starts, rngs: list[np.random.Generator]) -> list[list[Mod
     searching, spent = list(range(len(rngs))), 0.0
     for _ in range(MOST_ROUNDS):
         jobs = [(chain, z) for chain in searching for z in next(rounds[chain])]
-        reached = _optimise_all(starts, [z for _, z in jobs], hessian_cost)
+        reached = _optimise_all(
+            starts, starts.drawn_in(np.array([z for _, z in jobs])), hessian_cost
+        )
         for (chain, _), mode in zip(jobs, reached, strict=True):
             if mode and not mode.is_among(found[chain]):
                 found[chain].append(mode)
@@ -135,7 +148,7 @@ def _heaviest(modes: list[Mode]) -> list[Mode]:
     return kept
 
 
-def _optimise_all(starts: Starts, points: list[Array], hessian_cost: float) -> list[Mode | None]:
+def _optimise_all(starts: Starts, points: Array, hessian_cost: float) -> list[Mode | None]:
     find_mode = compile_target(starts.target).find_mode
     assert find_mode is not None
     affordable = GRADIENTS_PER_ROUND // (len(points) * starts.target.program.size)

@@ -66,7 +66,9 @@ def warm_up(chains: Chains, target_accept: float | None, *, allow_student: bool 
 
 def _tune_followed(chains: Chains, records: Records, target_accept: float | None) -> str | None:
     """Where the coordinates follow a hierarchy well, only the scales' widths are left to learn."""
-    if records["diverging"][:, SETTLING:].any() or _was_cut_short(records, SHALLOW_TREE_DEPTH):
+    # Even a white Gaussian needs deep trees in many dimensions, so the step is what is judged.
+    small_step = chains.step_size < chains.target.program.size**-0.25 / 2
+    if small_step or records["diverging"][:, SETTLING:].any():
         return None
     if not (white := _is_white(chains, records)):
         _adapt_metric(chains, records, correlated=False)

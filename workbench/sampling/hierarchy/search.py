@@ -53,7 +53,7 @@ def follow_scales(target: Target, rng: np.random.Generator) -> Followed | None:
         return dict(compile_target(target).prior_precisions(target.operands, z))
 
     starts = Starts(target)
-    first = starts.scattered(rng, starts.near / 4)
+    (first,) = starts.drawn_in(starts.scattered(rng, starts.near / 4)[None])
     if not np.isfinite(probe(first, starts.near)).all():
         return None
     layout = find_layout(program.latents, program.hierarchy, lambda v: probe(first, v)[1], rng)
@@ -73,7 +73,7 @@ def follow_scales(target: Target, rng: np.random.Generator) -> Followed | None:
         return found
     # Chains that all began at one of several modes would agree on a wrong answer.
     for _ in range(FURTHER_SEARCHES):
-        again = search.run(starts.scattered(rng, starts.near))
+        again = search.run(*starts.drawn_in(starts.scattered(rng, starts.near)[None]))
         if again is None or search.valley(found.z, again.z) > program.size:
             return None
     return found
