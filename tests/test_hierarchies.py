@@ -89,6 +89,17 @@ def test_gaussian_effects_become_exactly_standard_normal_at_any_scales():
     np.testing.assert_allclose(np.asarray(gradient)[effects], -point[effects], atol=1e-5)
 
 
+@in_float64
+def test_chains_do_not_all_start_in_one_of_a_hierarchys_two_modes():
+    def squared(y):
+        root, tau = numpyro.sample("root", dist.Normal()), numpyro.sample("tau", dist.HalfNormal())
+        effect = numpyro.sample("effect", dist.Normal(0, tau).expand([len(y)]))
+        numpyro.sample("y", dist.Normal(root**2 + effect, 0.3), obs=y)
+
+    target = make_target(squared, {"y": np.linspace(3.5, 4.5, 8)})
+    assert not any(follow_scales(target, rng) for rng in np.random.default_rng(0).spawn(20))
+
+
 def test_a_noise_sd_alone_is_no_hierarchy():
     def line(x, y):
         w = numpyro.sample("w", dist.Normal().expand([3]))

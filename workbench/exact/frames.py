@@ -86,7 +86,8 @@ def _climb(
         trusted = np.abs(falls).max() < 100 * max(np.abs(falls).min(), 1) and falls.max() < 1e12
         curvatures, axes = np.linalg.eigh(hessian, "U") if trusted else (falls[:size], np.eye(size))
         curvatures = np.maximum(np.abs(curvatures), 1e-3)
-        slope = np.nan_to_num(ahead - behind, posinf=0, neginf=0)[:size] / 2
+        with np.errstate(invalid="ignore"):  # both sides may have no density
+            slope = np.nan_to_num(ahead - behind, posinf=0, neginf=0)[:size] / 2
         tried = centre + STRIDES[:, None] * (scale @ axes @ (slope @ axes / curvatures))
         points, heights = np.vstack([points, tried]), np.append(heights, log_density(tried))
         gain = heights.max() - height

@@ -51,7 +51,7 @@ def _start_followed(
     assert target.program.layout is not None
     scales = target.program.layout.indices[0]
     centre, scale = np.zeros(size), np.ones(size)
-    centre[scales], scale[scales] = followed.t, np.linalg.norm(followed.t_scale, axis=1)
+    centre[scales], scale[scales] = followed.t, followed.t_sd
     if target.program.dense:
         scale = np.diag(scale)
     metric = Metric(centre, scale)

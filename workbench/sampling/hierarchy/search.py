@@ -27,7 +27,8 @@ CLOSE = 0.5  # nats below the effects' mode
 STEP_LENGTHS = np.array([0, 1, 1 / 2, 1 / 4, 1 / 16, 1 / 64, 1 / 1024])
 NUDGE = 1e-2  # in a log scale
 WIDEST_SCALE = 2.0  # the sd of a log scale whose marginal looks flat
-FURTHER_SEARCHES = 3
+FURTHER_PAIRS, CHEAP_SEARCH = 3, 1e6  # each start has a mirror image about the prior's centre
+VALLEY = 2.0  # nats; a deeper one between two searches' ends shows separate modes
 
 
 class Followed(NamedTuple):
@@ -35,7 +36,7 @@ class Followed(NamedTuple):
 
     target: Target
     t: Array
-    t_scale: Array  # S, with S S' the covariance of t
+    t_sd: Array
     z: Array  # the story's own point there
     concave: bool  # whether it was so at every step on the way
 
@@ -68,15 +69,16 @@ def follow_scales(target: Target, rng: np.random.Generator) -> Followed | None:
     layout = replace(layout, exponents=tuple(map(tuple, powers.exponents.tolist())))
     correlated = measure_correlated(layout, probe, precisions, first, rng)
     search = _Search(target, layout, powers, correlated, probe, rng)
-    found = search.run(first)
-    if found is None or found.concave:
-        return found
+    if (found := search.run(first)) is None:
+        return None
     # Chains that all began at one of several modes would agree on a wrong answer.
-    for _ in range(FURTHER_SEARCHES):
-        again = search.run(*starts.drawn_in(starts.scattered(rng, starts.near)[None]))
-        if again is None or search.valley(found.z, again.z) > program.size:
-            return None
-    return found
+    pairs = FURTHER_PAIRS if program.size * program.cost < CHEAP_SEARCH else 1
+    scattered = np.array([first, *(starts.scattered(rng, starts.near) for _ in range(pairs))])
+    others = starts.drawn_in(np.vstack([2 * starts.centre - scattered, scattered[1:]]))
+    if found.concave and all(quadratics_at(layout, probe, z, rng)[1] for z in others):
+        return found
+    ends = map(search.run, others)
+    return found if all(end and search.valley(found.z, end.z) < VALLEY for end in ends) else None
 
 
 @dataclass(frozen=True)
@@ -105,13 +107,13 @@ class _Search:
             moved = np.linalg.norm(np.linalg.solve(t_scale, t - z[scales]))
             z, steps = self._mean(target, t), 0
             if gain <= CLOSE and moved < 0.5:
-                return Followed(target, t, t_scale, z, concave)
+                return Followed(target, t, np.linalg.norm(t_scale, axis=1), z, concave)
         return None
 
     def valley(self, one: Array, other: Array) -> float:
-        """How far the story's log density falls, midway between two points."""
+        """How far the story's log density, midway between two points, lies below both."""
         *ends, middle = log_densities(self.raw, np.array([one, other, (one + other) / 2]))[0]
-        return float(max(ends) - middle)
+        return float(min(ends) - middle)
 
     def _frozen_at(self, z: Array) -> tuple[Target, bool]:
         quadratics, concave = quadratics_at(self.layout, self.probe, z, self.rng)
@@ -145,7 +147,9 @@ class _Search:
             along = np.zeros_like(axes)
             along[first, second] = along[second, first] = ahead + behind - 2 * energies[0]
             hessian = (2 * along - (np.diag(along)[:, None] + np.diag(along)) / 2) / NUDGE**2
-            return energies[0], (ahead - behind)[first == second] / (2 * NUDGE), hessian
+            curvatures, directions = np.linalg.eigh(hessian)
+            convex = directions * np.maximum(np.abs(curvatures), WIDEST_SCALE**-2) @ directions.T
+            return energies[0], (ahead - behind)[first == second] / (2 * NUDGE), convex
 
         if not np.isfinite(expansion(*start)[0]):
             return None
@@ -154,8 +158,7 @@ class _Search:
             start,
             jac=True,
             hess=lambda t: expansion(*t)[2],
-            method="trust-exact",
+            method="dogleg",
             options={"gtol": 0.1, "maxiter": 8, "max_trust_radius": 3.0},
         ).x
-        curvatures, directions = np.linalg.eigh(expansion(*t)[2])
-        return t, directions / np.sqrt(np.maximum(np.abs(curvatures), WIDEST_SCALE**-2))
+        return t, np.linalg.inv(np.linalg.cholesky(expansion(*t)[2])).T
