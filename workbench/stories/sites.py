@@ -155,19 +155,12 @@ def _stop_at_discrete(site: Message) -> None:
 def _summed_density(
     story: Story, data: Mapping[str, Any], unconstrained: Mapping[str, Any]
 ) -> Density:
-    """It is all one term, and its values are those that do not depend on a discrete site."""
-    plain = run(story, data, any_value)
+    """It is all one term. Deterministic sites wait until the discrete ones have been drawn."""
     seen = handlers.trace(compat.given_unconstrained(story, unconstrained))
-    total = discrete.summed_log_density(seen, data, plain)
-    values = {
-        name: site["value"]
-        for name, site in seen.trace.items()
-        if name in unconstrained
-        or (
-            site["type"] == "deterministic"
-            and jnp.shape(site["value"]) == jnp.shape(plain[name]["value"])
-        )
-    }
+    total = discrete.summed_log_density(seen, data, run(story, data, any_value))
+    for name in (name for name in unconstrained if is_imputed(name, seen.trace)):
+        total += _pin_unused(seen.trace[name], unconstrained[name])
+    values = {name: seen.trace[name]["value"] for name in unconstrained}
     return Density(total, values, {"": total}, {}, {}, {}, ())
 
 

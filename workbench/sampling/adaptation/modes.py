@@ -65,7 +65,7 @@ class Starts:
 
     def drawn_in(self, points: Array) -> Array:
         """Move points towards the centre while their density is all but zero, as it is where a
-        predictor of 100 goes through exp. Newton's method would descend from there by single units."""
+        predictor of 100 goes through exp. Newton's method would return only by single units."""
         for _ in range(MOST_HALVINGS):
             at_centre, *heights = log_densities(self.target, np.vstack([self.centre, points]))[1]
             if not (lost := np.less(heights, -ABYSS * (1 + abs(at_centre)))).any():
