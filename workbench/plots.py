@@ -1,6 +1,7 @@
 """The report's plots. Each takes a Fit and returns a matplotlib Figure.
 
 Those that need only draws also take a DataTree. A plot that does not apply raises ValueError.
+`panels`, `bands` and the colours are for figures of your own in the same style.
 """
 
 from dataclasses import replace
@@ -12,21 +13,35 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from workbench.api.base_fit import BaseFit
-from workbench.api.datatree import read_draws, stored_name
-from workbench.api.reporting.scalars import Scalars
-from workbench.api.reporting.story_text import target_name
+from workbench.api.datatree import stored_name
+from workbench.api.reporting.glossary import column_name, target_name
+from workbench.api.reporting.scalars import Scalars, Show
 from workbench.api.verify import Subject, verify
 from workbench.checks.draws.diagnostics import FEWEST_DRAWS, effective_size
-from workbench.checks.draws.relabel import relabel_chains, relabel_reference
-from workbench.checks.draws.verdict import check_sites
-from workbench.checks.names import scalar_names
 from workbench.contract import Contract
-from workbench.exact.posterior import Posterior, stack
+from workbench.exact.posterior import Posterior
 from workbench.report import diagnostics, plots
-from workbench.report.style import NothingToPlot, panels
+from workbench.report.plots import bands
+from workbench.report.style import (
+    DATA,
+    ESTIMATE,
+    EXACT,
+    OTHERS,
+    SAMPLED,
+    NothingToPlot,
+    panels,
+    text,
+)
 from workbench.results import Array, Classification, Prediction, Verdict
 
 __all__ = [
+    "DATA",
+    "ESTIMATE",
+    "EXACT",
+    "OTHERS",
+    "SAMPLED",
+    "bands",
+    "panels",
     "plot_energy",
     "plot_errors",
     "plot_marginals",
@@ -35,9 +50,10 @@ __all__ = [
     "plot_rank",
     "plot_replicates",
     "plot_trace",
+    "text",
 ]
 
-MOST_TRACED = 6
+MOST_TRACED = 4
 FEWEST_RANKED = 100
 FEWEST_ROWS = 5
 PREDICTED_ROWS = 150
@@ -48,22 +64,15 @@ REPLICATED_ELEMENTS = 4_000_000
 type Reference = Posterior | bool | None  # None looks for the fit's own, and False goes without
 
 
-def plot_marginals(fit: Any, exact: Reference = None, verdict: Verdict | None = None) -> Figure:
+def plot_marginals(
+    fit: Any, exact: Reference = None, verdict: Verdict | None = None, show: Show = None
+) -> Figure:
     """Lay each parameter's draws over its exact density, where there is one."""
-    reference = find_reference(fit, exact)
-    if reference is None:
-        scalars = Scalars.of(fit)
-    else:
-        draws, labels, _ = read_draws(getattr(fit, "idata", fit), list(reference.shapes))
-        check_sites(reference, draws)
-        if symmetry := reference.symmetry:
-            reference, key = relabel_reference(reference)
-            draws = relabel_chains(symmetry, draws, key)
-        names = scalar_names(reference.shapes, labels)
-        scalars = Scalars(stack(reference.shapes, draws), names, len(names))
-    chosen = _worst(scalars, plots.MOST_PANELS, verdict)
-    pooled = scalars.draws.reshape(-1, len(scalars.names))
-    return plots.marginals(pooled, reference, scalars.names, chosen)
+    _check_type("verdict", verdict, Verdict | None, "a Verdict")
+    scalars, reference = Scalars.beside(fit, find_reference(fit, exact), show)
+    few = scalars.take(_plottable(scalars.foremost(plots.MOST_PANELS, verdict)))
+    places = [few.places.get(key) for key in few.keys]
+    return plots.marginals(few.draws.reshape(-1, len(places)), few.names, reference, places)
 
 
 def plot_predictions(fit: BaseFit, exact: Reference = None, column: int = 0) -> Figure:
@@ -91,24 +100,21 @@ def plot_predictions(fit: BaseFit, exact: Reference = None, column: int = 0) -> 
 
     x = rows[:, 0] if along else None
     label = (fit.columns or ["x"])[0] if along else "training rows, in order of prediction"
+    name = target_name(fit, fit.observed[0])
     if isinstance(sampled, Classification):
-        return plots.probabilities(x, sampled, truth, (X[shown, 0], y[shown]), label)
+        return plots.probabilities(x, sampled, truth, (X[shown, 0], y[shown]), (label, name))
     if not isinstance(sampled, Prediction):
         raise NothingToPlot("This model predicts neither numbers nor classes.")
-    y, name = y[shown], target_name(fit, fit.observed[0])
+    y = y[shown]
     if sampled.mean.ndim == 2:
         sampled, truth = _part(sampled, ..., column), truth and _part(truth, ..., column)
-        y, name = y[:, column], f"{name}[:, {column}]"
+        y, name = y[:, column], column_name(fit, fit.observed[0], column)
     places = X[shown, 0]
     if x is None:
         order = np.argsort(sampled.mean)
         sampled, truth, y = _part(sampled, order), truth and _part(truth, order), y[order]
         x = places = np.arange(len(order))
-    figure, (axis,) = panels(size=(8.0, 4.2))
-    plots.bands(x, sampled, truth, (places, y), (label, name), axis)
-    axis.get_legend().remove()
-    plots.legend_above(figure, axis, "90% intervals")
-    return figure
+    return bands(x, sampled, truth, (places, y), (label, name))
 
 
 def plot_errors(fit: BaseFit | Verdict) -> Figure:
@@ -116,9 +122,9 @@ def plot_errors(fit: BaseFit | Verdict) -> Figure:
     return plots.errors((fit if isinstance(fit, Verdict) else verify(fit)).checks)
 
 
-def plot_rank(fit: Any, verdict: Verdict | None = None) -> Figure:
+def plot_rank(fit: Any, verdict: Verdict | None = None, show: Show = None) -> Figure:
     """ArviZ's rank plot: chains that agree stay near the level line."""
-    few = _few(fit, verdict)
+    few = _few(fit, verdict, show)
     # Its test takes draws as independent. A chain that is stuck still keeps enough to show it.
     chains, length, _ = few.draws.shape
     sizes = [
@@ -130,15 +136,15 @@ def plot_rank(fit: Any, verdict: Verdict | None = None) -> Figure:
     return diagnostics.rank(few.draws[:, ::step], few.names)
 
 
-def plot_trace(fit: Any, verdict: Verdict | None = None) -> Figure:
+def plot_trace(fit: Any, verdict: Verdict | None = None, show: Show = None) -> Figure:
     """ArviZ's trace plot, with divergences marked below."""
-    few = _few(fit, verdict)
+    few = _few(fit, verdict, show)
     return diagnostics.trace(few.draws, few.names, few.diverging)
 
 
-def plot_pairs(fit: Any, verdict: Verdict | None = None) -> Figure:
+def plot_pairs(fit: Any, verdict: Verdict | None = None, show: Show = None) -> Figure:
     """ArviZ's pair plot, with divergences as crosses."""
-    few = _few(fit, verdict, diagnostics.MOST_PAIRED)
+    few = _few(fit, verdict, show, diagnostics.MOST_PAIRED)
     if len(few.names) < 2:
         raise NothingToPlot("A pair plot needs two parameters.")
     return diagnostics.pairs(few.draws, few.names, few.diverging)
@@ -185,8 +191,7 @@ def plot_replicates(fit: BaseFit, site: str | None = None, column: int = 0) -> F
     name = target_name(fit, site)
     if fit.sites[site].argument in ("X", "y") and observed.ndim == 2:
         observed, replicated = observed[:, column], replicated[..., column]
-        names = fit.columns if fit.sites[site].argument == "X" else None
-        name = names[column] if names else f"{name}[:, {column}]"
+        name = column_name(fit, site, column)
     observed = np.broadcast_to(observed, replicated.shape[2:]).ravel().astype(float)
     kept = np.flatnonzero(np.isfinite(observed))
     kept = kept[_some(len(kept), 10 * SHOWN_ROWS)]
@@ -220,18 +225,18 @@ def _check_column(column: Any, count: int) -> None:
         raise ValueError(f"column picks an observed column, and must be {wanted}; got {column!r}.")
 
 
-def _worst(scalars: Scalars, count: int, verdict: Verdict | None) -> list[int]:
-    _check_type("verdict", verdict, Verdict | None, "a Verdict")
-    if not (chosen := scalars.worst(count, verdict)):
+def _plottable(chosen: list[int]) -> list[int]:
+    if not chosen:
         raise NothingToPlot("Every parameter's draws are constant, or include NaN or infinity.")
     return chosen
 
 
-def _few(fit: Any, verdict: Verdict | None, count: int = MOST_TRACED) -> Scalars:
-    scalars = fit if isinstance(fit, Scalars) else Scalars.of(fit)
+def _few(fit: Any, verdict: Verdict | None, show: Show, count: int = MOST_TRACED) -> Scalars:
+    _check_type("verdict", verdict, Verdict | None, "a Verdict")
+    scalars = fit if isinstance(fit, Scalars) else Scalars.of(fit, show)
     if scalars.draws.shape[1] < FEWEST_DRAWS:
         raise NothingToPlot("There are too few draws to diagnose.")
-    return scalars.take(_worst(scalars, count, verdict))
+    return scalars.take(_plottable(scalars.worst(count, verdict)))
 
 
 def _some(count: int, most: int) -> Array:

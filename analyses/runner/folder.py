@@ -4,6 +4,8 @@ import base64
 from pathlib import Path
 
 from workbench.analyses.runner.catalogue import Entry
+from workbench.analyses.runner.notebook import NOTEBOOK, notebook_path
+from workbench.analyses.runner.request import Request
 from workbench.analyses.runner.result import PAGE, RECORD, RECORD_KIND, Result
 from workbench.api.reporting.pages import PAGES
 from workbench.api.storage import netcdf
@@ -33,8 +35,10 @@ FIGURE = Kind("a figure from an analysis", _is_figure)
 DRAWS = Kind("the draws of an analysis", _is_draws)
 
 
-def check_folder(entry: Entry, out: Path) -> None:
-    """Refuse now, and not after minutes of work, if its page or its record is someone else's."""
-    if (folder := out / entry.name).exists():
+def check_folder(entry: Entry, request: Request) -> None:
+    """Refuse now, and not after minutes of work, if a file that it needs is someone else's."""
+    if (folder := request.out / entry.name).exists():
         check_destination(folder / PAGE, PAGES["analysis"])
         check_destination(folder / RECORD, RECORD_KIND)
+        if request.notebook:
+            check_destination(notebook_path(entry, request.out), NOTEBOOK)

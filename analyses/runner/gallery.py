@@ -5,15 +5,26 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, Self
 
-from workbench.analyses.runner.catalogue import Entry, catalogue
+from workbench.analyses.runner.catalogue import FIRST_FIVE, SHEETS, Entry, catalogue
 from workbench.analyses.runner.folder import check_folder
 from workbench.analyses.runner.request import Request
 from workbench.analyses.runner.result import PAGE, Result
 from workbench.analyses.runner.workers import conduct_all, default_jobs
 from workbench.api.reporting.pages import PAGES, write_page
 from workbench.api.storage.files import check_destination
+
+
+class Card(NamedTuple):
+    entry: Entry
+    result: Result | None  # None if it has not been run into this folder
+    link: str
+
+    @classmethod
+    def of(cls, entry: Entry, out: Path) -> Self:
+        result, link = Result.load(out / entry.name), f"{entry.name}/{PAGE}"
+        return cls(entry, result, link if result and (out / link).exists() else "")
 
 
 def run_gallery(
@@ -26,9 +37,12 @@ def run_gallery(
     request.out.mkdir(parents=True, exist_ok=True)
     check_destination(index, PAGES["gallery"])
     for entry in entries:
-        check_folder(entry, request.out)
+        check_folder(entry, request)
+    known = catalogue().values()
+    listed = (e for e in known if e in entries or Card.of(e, request.out).link)
+    request = request._replace(gallery=tuple(listed))
     if len(entries) == 1:
-        from workbench.analyses.runner.study import conduct
+        from workbench.analyses.runner.conduct import conduct
 
         results = {entries[0].name: conduct(entries[0], request)}
         write_index(index)
@@ -39,14 +53,19 @@ def run_gallery(
 
 
 def write_index(index: Path) -> None:
-    topics: dict[str, list[dict[str, Any]]] = {}
-    for name, entry in catalogue().items():
-        if result := Result.load(index.parent / name):
-            link = f"{name}/{PAGE}" if (index.parent / name / PAGE).exists() else ""
-            card = {"entry": entry, "result": result, "link": link}
-            topics.setdefault(entry.topic, []).append(card)
-    results = [card["result"] for cards in topics.values() for card in cards]
-    write_page(index, "gallery", title="The analyses", topics=topics, results=results)
+    topics: dict[str, list[Card]] = {}
+    sheets: dict[str, dict[str, list[Card]]] = {f"{id}: {name}": {} for id, name in SHEETS.items()}
+    cards = [Card.of(entry, index.parent) for entry in catalogue().values()]
+    for card in (card for card in cards if card.result):
+        topics.setdefault(card.entry.topic, []).append(card)
+    asked = [(question, card) for card in cards for question in card.entry.questions]
+    for question, card in sorted(asked, key=lambda pair: pair[0]):
+        if (sheet := question.partition("-")[0]) in SHEETS:
+            sheets[f"{sheet}: {SHEETS[sheet]}"].setdefault(question, []).append(card)
+    results = [card.result for card in cards if card.result]
+    first = [card for card in cards if card.link and card.entry.name in FIRST_FIVE]
+    values = {"first": first, "topics": topics, "sheets": sheets, "results": results}
+    write_page(index, "gallery", title="workbench · The analyses", **values)
 
 
 def _run_several(

@@ -12,12 +12,15 @@ class Request(NamedTuple):
     out: Path
     file: Path | None = None
     seed: int = 0
+    notebook: bool = False
+    gallery: tuple[Entry, ...] = ()  # the analyses that an index will list, for pages to link to
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, default=Path("out"), help="folder for the results")
     parser.add_argument("--data", type=Path, help="your own file, for an analysis that takes one")
     parser.add_argument("--seed", type=int, default=0, help="for every random number (default: 0)")
+    parser.add_argument("--notebook", action="store_true", help="also write a Jupyter notebook")
 
 
 def read_request(options: argparse.Namespace, entries: Iterable[Entry]) -> Request:
@@ -32,4 +35,4 @@ def read_request(options: argparse.Namespace, entries: Iterable[Entry]) -> Reque
             )
         if not options.data.exists():
             raise ValueError(f"--data {options.data} does not exist.")
-    return Request(options.out, options.data, options.seed)
+    return Request(options.out, options.data, options.seed, options.notebook)

@@ -9,11 +9,12 @@ from workbench.api.storage.files import Kind, replacing
 
 PAGE = "report.html"
 RECORD = "result.json"
-MEANT = {
-    "pass": "passed",
-    "fail": "failed on purpose",
-    "inconclusive": "inconclusive as expected",
-    "no-reference": "clean but with no reference",
+MEANT = {  # after a count of one, and of more
+    "pass": ("fit matches its reference", "fits match their references"),
+    "fail": ("fit fails on purpose", "fits fail on purpose"),
+    "inconclusive": ("fit is inconclusive, as expected", "fits are inconclusive, as expected"),
+    "no-reference": ("fit has no reference", "fits have no reference"),
+    "claim": ("claim of the script's own holds", "claims of the script's own hold"),
 }
 
 
@@ -36,9 +37,9 @@ class Result(NamedTuple):
         count = len(self.outcomes)
         if wrong := [o for o in self.outcomes if o["status"] not in o["expected"]]:
             return f"{len(wrong)} of {count} checks did not come out as expected."
-        counts = Counter(outcome["status"] for outcome in self.outcomes)
-        parts = (f"{counts[status]} {words}" for status, words in MEANT.items() if counts[status])
-        return f"Checks: {', '.join(parts) or 'none'}."
+        counts = Counter("claim" if o.get("claim") else o["status"] for o in self.outcomes)
+        parts = (f"{n} {words[n > 1]}" for kind, words in MEANT.items() if (n := counts[kind]))
+        return f"{'; '.join(parts) or 'Nothing was checked'}."
 
     @property
     def records(self) -> list[dict[str, Any]]:

@@ -91,7 +91,7 @@ class _Worker:
 def _work(pipe: Any, request: Request) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle BLAS threads spin on busy cores
-    from workbench.analyses.runner.study import conduct
+    from workbench.analyses.runner.conduct import conduct
 
     with suppress(EOFError, ConnectionError):  # the parent has gone
         while entry := pipe.recv():

@@ -12,6 +12,9 @@ def add_commands(commands: Any) -> None:
     report = commands.add_parser("report", help="verify a saved fit, and write a page about it")
     report.add_argument("fit", type=Path, metavar="FIT", help="a saved fit")
     report.add_argument("--out", type=Path, required=True, metavar="HTML", help="the page to write")
+    report.add_argument(
+        "--show", action="append", metavar="NAME", help="a parameter to show; repeat it for more"
+    )
     report.set_defaults(command=report_fit)
 
 
@@ -22,7 +25,7 @@ def report_fit(options: argparse.Namespace) -> int:
 
     check_report_destination(options.out)
     wb.enable_compilation_cache()
-    verdict = write_report(wb.load(options.fit), options.out)
+    verdict = write_report(wb.load(options.fit), options.out, show=options.show)
     if options.json:
         print(json.dumps({"status": verdict.status, "report": str(options.out)}, indent=2))
     else:

@@ -8,8 +8,16 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from workbench.report.plots import legend_above
-from workbench.report.style import CHAINS, DATA, ESTIMATE, SAMPLED, NotebookFigure, panels, short
+from workbench.report.style import (
+    CHAINS,
+    DATA,
+    ESTIMATE,
+    SAMPLED,
+    NotebookFigure,
+    legend_above,
+    panels,
+    short,
+)
 from workbench.results import Array
 
 MOST_DRAWS = 1000  # of each chain
@@ -28,11 +36,9 @@ def rank(draws: Array, names: Sequence[str]) -> Figure:
     if len(draws) == 1:
         draws = draws[0, : draws.shape[1] // 2 * 2].reshape(2, -1, draws.shape[2])
     figure = _by_chain("rank", draws, names, None, {"ecdf_lines": {"width": 1}}, "fractional rank")
-    for axis in figure.axes:  # lift each p-value clear of the lines
-        top = axis.get_ylim()[1]
-        axis.set_ylim(top=1.3 * top)
-        for label in axis.texts:
-            label.set(y=1.15 * top, fontsize="small")
+    # Its p-value takes each quantity alone, so it would cry wolf beside a sound verdict.
+    for label in [label for axis in figure.axes for label in axis.texts]:
+        label.remove()
     return figure
 
 
@@ -72,7 +78,7 @@ def energy(energies: Array) -> Figure:
     densities.set(title="", xlabel="energy, about its mean")
     for colour, label in ((SAMPLED, "over all draws"), (ESTIMATE, "change in one transition")):
         densities.plot([], [], color=colour, label=label)
-    legend_above(figure, densities)
+    legend_above(figure)
     return figure
 
 
@@ -100,7 +106,7 @@ def replicates(
     axis.set(xlabel=short(name), ylabel="share of observations below")
     axis.plot([], [], color="black", label="data")
     axis.plot([], [], color=SAMPLED, label="sampled data sets")
-    legend_above(figure, axis)
+    legend_above(figure)
     return figure
 
 
@@ -121,7 +127,7 @@ def censored(observed: Array, censoring: Array, replicated: Array, name: str) ->
     step(estimate.evaluate(side * places), color="black", label="data, by Kaplan-Meier")
     axis.plot([], [], color=SAMPLED, label="sampled data sets")
     axis.set(xlabel=short(name), ylabel=f"share {'above' if side > 0 else 'below'}")
-    legend_above(figure, axis)
+    legend_above(figure)
     return figure
 
 
@@ -138,7 +144,7 @@ def _counts(
     axis.scatter(counts, places + jitter, 10, SAMPLED, label="sampled data sets")
     axis.set_yticks(places, map(short, labels))
     axis.set(xlabel="share of observations", ylabel=short(name))
-    legend_above(figure, axis)
+    legend_above(figure)
     return figure
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import jinja2
 from markupsafe import Markup
 
+from workbench.report import markup
 from workbench.results import STATUS_COLOURS, Verdict
 
 MOST_ROWS = 60
@@ -21,12 +22,15 @@ SIGNATURE = '<meta name="generator" content="workbench">'
 class Heading(NamedTuple):
     words: str
     level: int = 2
-    anchor: str = ""
 
 
 class Paragraph(NamedTuple):
     words: str
     warning: bool = False
+
+
+class Prose(NamedTuple):
+    markdown: str
 
 
 class Finding(NamedTuple):
@@ -36,7 +40,17 @@ class Finding(NamedTuple):
 
 class Judgement(NamedTuple):
     verdict: Verdict
-    remark: str = ""
+    reasons: Sequence[str]
+
+
+class Outcome(NamedTuple):
+    """A verdict in one line. `remark` says what a failure teaches, or that it was not expected."""
+
+    title: str
+    anchor: str
+    verdict: Verdict
+    remark: str
+    details: Sequence["Block"]
 
 
 class Equations(NamedTuple):
@@ -56,9 +70,10 @@ class Table(NamedTuple):
 
     title: str
     rows: Sequence[Sequence[str]]
+    note: str = ""
 
     @classmethod
-    def of(cls, title: str, frame: Any) -> "Table":
+    def of(cls, title: str, frame: Any, note: str = "") -> "Table":
         """Show the top left of a DataFrame or a Series."""
         import pandas as pd
 
@@ -69,18 +84,22 @@ class Table(NamedTuple):
         numbered = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None
         corner = " / ".join(str(name) for name in frame.index.names if name is not None)
         rows = [(corner, *shown.columns), *shown.itertuples(name=None)]
-        return cls(title, [[_cell(value) for value in row[numbered:]] for row in rows])
+        return cls(title, [[cell_text(value) for value in row[numbered:]] for row in rows], note)
 
 
 class Picture(NamedTuple):
+    """A PNG or an SVG. `narrow` is the same figure laid out for a phone, if it needs that."""
+
     content: bytes
-    media_type: str
     caption: str
     inches: float  # its natural width
+    narrow: bytes = b""
 
-    @property
-    def address(self) -> str:
-        return f"data:{self.media_type};base64,{base64.b64encode(self.content).decode()}"
+
+class Beside(NamedTuple):
+    """Blocks in a row, or one under another where the screen is narrow."""
+
+    blocks: Sequence["Block"]
 
 
 class Folded(NamedTuple):
@@ -90,18 +109,22 @@ class Folded(NamedTuple):
     blocks: Sequence["Block"]
 
 
-type Block = (
-    Heading | Paragraph | Finding | Judgement | Equations | Code | Facts | Table | Picture | Folded
-)
+type Text = Heading | Paragraph | Prose | Equations | Code | Facts | Table
+type Block = Text | Finding | Judgement | Outcome | Picture | Beside | Folded
 
 
 def render(template: str, **values: Any) -> str:
     return _templates().get_template(f"{template}.html").render(values)
 
 
-def _cell(value: Any) -> str:
+def _address(picture: bytes) -> str:
+    kind = "png" if picture.startswith(b"\x89PNG") else "svg+xml"
+    return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"
+
+
+def cell_text(value: Any) -> str:
     if isinstance(value, tuple):
-        return " / ".join(map(_cell, value))
+        return " / ".join(map(cell_text, value))
     if not isinstance(value, float):
         return str(value)
     if value != value:
@@ -109,25 +132,6 @@ def _cell(value: Any) -> str:
     # A value that was rounded on purpose keeps its digits, however far it is from zero.
     rounded = float(f"{value:.13g}") == value
     return f"{value:.13g}" if rounded else f"{value:.{6 if abs(value) < 1e6 else 12}g}"
-
-
-def _mathml(latex: str) -> Markup:
-    """Rebuild the converter's tree with its text escaped: it lets markup in \\text{} through."""
-    from html import unescape
-    from xml.etree.ElementTree import tostring
-
-    from latex2mathml.converter import convert_to_element
-
-    try:
-        root = convert_to_element(latex, display="block")
-    except Exception:  # its errors share no base class
-        return Markup("<pre>{}</pre>").format(latex)
-    for element in root.iter():
-        element.text = element.text and unescape(element.text)
-        if element.text == "~":  # \sim comes as a tilde, which browsers do not space
-            element.tag, element.text = "mo", "∼"
-        element.attrib.pop("href", None)
-    return Markup(tostring(root, encoding="unicode"))
 
 
 @functools.cache
@@ -139,6 +143,12 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"mathml": _mathml, "kind": lambda block: type(block).__name__}
+    templates.filters |= {
+        "equations": markup.equations,
+        "markdown": markup.markdown,
+        "python": markup.python,
+        "address": _address,
+        "kind": lambda block: type(block).__name__,
+    }
     templates.globals |= {"colours": STATUS_COLOURS, "signature": Markup(SIGNATURE)}
     return templates

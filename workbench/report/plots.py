@@ -6,7 +6,16 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from workbench.report.style import DATA, EXACT, SAMPLED, NothingToPlot, panels, short, text
+from workbench.report.style import (
+    DATA,
+    EXACT,
+    SAMPLED,
+    NothingToPlot,
+    legend_above,
+    panels,
+    short,
+    text,
+)
 from workbench.results import Array, Check, Classification, Prediction
 
 MOST_PANELS = 9
@@ -15,49 +24,64 @@ LINEAR_ERRORS = 5.0  # the axis of errors is logarithmic beyond this
 
 
 def marginals(
-    draws: Array, exact: Any, names: Sequence[str], chosen: Sequence[int] | None = None
+    draws: Array, names: Sequence[str], exact: Any, places: Sequence[int | None]
 ) -> Figure:
-    """Histograms of draws, as (draws, scalars), under the marginals of `exact`, if any."""
-    chosen = list(range(len(names)) if chosen is None else chosen)[:MOST_PANELS]
-    low, high = np.zeros(len(names)), np.ones(len(names))
-    low[chosen], high[chosen] = np.quantile(draws[:, chosen], [0.002, 0.998], axis=0)
-    if exact is not None:
+    """Histograms of draws, as (draws, scalars), under the densities that `exact` has for them.
+
+    `places` gives each scalar's position in `exact`, or None.
+    """
+    low, high = np.quantile(draws, [0.002, 0.998], axis=0)
+    known = {column: place for column, place in enumerate(places) if place is not None}
+    columns, own = list(known), list(known.values())
+    if known:
+        count = int(np.clip(EXACT_ELEMENTS // len(exact.flat_mean), 4000, 40_000))
+        independent = exact.sample(np.random.default_rng(0), count)[:, own]
         # Wrong draws may lie far from the exact density, and both must be seen.
-        ends = np.quantile(exact.sample(np.random.default_rng(0), 1000), [0.01, 0.99], axis=0)
-        low, high = np.minimum(low, ends[0]), np.maximum(high, ends[1])
+        ends = np.quantile(independent, [0.005, 0.995], axis=0)
+        low[columns] = np.minimum(low[columns], ends[0])
+        high[columns] = np.maximum(high[columns], ends[1])
     edges = np.linspace(low, high, 41)
-    below = None if exact is None else _exact_cdf(exact, edges, chosen)
-    figure, axes = panels(len(chosen), columns=2 if len(chosen) == 4 else 3)
+    below = _exact_cdf(exact, own, independent, edges[:, columns]) if known else None
+    figure, axes = panels(len(names), columns=2 if len(names) == 4 else 3)
     figure.set_layout_engine("constrained", hspace=0.08, wspace=0.06)
-    for axis, column in zip(axes, chosen, strict=True):
-        own, widths = edges[:, column], np.diff(edges[:, column])
-        sampled = np.histogram(draws[:, column], own)[0] / len(draws) / widths
-        axis.stairs(sampled, own, fill=True, color=SAMPLED, alpha=0.5, label="sampled")
-        if below is not None:
-            density = np.diff(below[:, column]) / widths
-            axis.plot(own[:-1] + widths / 2, density, color=EXACT, label="exact")
+    for column, axis in enumerate(axes):
+        bins, widths = edges[:, column], np.diff(edges[:, column])
+        sampled = np.histogram(draws[:, column], bins)[0] / len(draws) / widths
+        axis.stairs(sampled, bins, fill=True, color=SAMPLED, alpha=0.5, label="sampled")
+        if below is not None and column in known:
+            density = np.diff(below[:, columns.index(column)]) / widths
+            axis.plot(bins[:-1] + widths / 2, density, color=EXACT, label="exact")
         axis.set(xlabel=short(names[column]), yticks=[])
         axis.locator_params(axis="x", nbins=4)
         axis.spines["left"].set_visible(False)
-    legend_above(figure, axes[0])
+    legend_above(figure)
     return figure
 
 
-def _exact_cdf(exact: Any, edges: Array, chosen: list[int]) -> Array:
-    below = np.array(exact.cdf(edges)) if exact.cdf else np.full(edges.shape, np.nan)
-    if unknown := [column for column in chosen if np.isnan(below[:, column]).any()]:
-        count = int(np.clip(EXACT_ELEMENTS // edges.shape[1], 4000, 40_000))
-        independent = exact.sample(np.random.default_rng(0), count)[:, unknown]
-        below[:, unknown] = [np.mean(independent <= edge, axis=0) for edge in edges[:, unknown]]
+def _exact_cdf(exact: Any, places: list[int], independent: Array, edges: Array) -> Array:
+    """The reference's own CDF, unless it has none, or one with steps as wide as the bins."""
+    thresholds = np.tile(exact.flat_mean, (len(edges), 1))
+    thresholds[:, places] = edges
+    below = exact.cdf(thresholds)[:, places] if exact.cdf else np.full(edges.shape, np.nan)
+    for column, draws in enumerate(independent.T):
+        own, bins = below[:, column], edges[:, column]
+        if np.isnan(own).any() or exact.symmetry:  # a relabelled one only counts its draws
+            below[:, column] = _cdf_between_nodes(draws, bins)
     return below
 
 
-def legend_above(figure: Figure, axis: Any, title: str | None = None) -> None:
-    """Put one panel's legend in a row over the figure, where it hides nothing."""
-    handles, labels = axis.get_legend_handles_labels()
-    figure.legend(
-        handles, labels, loc="outside upper right", ncols=len(labels), frameon=False, title=title
-    )
+def _cdf_between_nodes(draws: Array, edges: Array) -> Array:
+    """Draws from a quadrature sit on its nodes, so bins would catch one node or two by turns.
+
+    Each node stands for the mass on both sides of it, so the CDF passes through its step's middle.
+    """
+    from scipy.interpolate import PchipInterpolator
+
+    nodes, counts = np.unique(np.round((draws - edges[0]) / np.ptp(edges), 6), return_counts=True)
+    places, middles = np.linspace(0, 1, len(edges)), (counts.cumsum() - counts / 2) / len(draws)
+    if len(nodes) < 2:
+        return np.asarray(places >= nodes[0], float)
+    return np.asarray(PchipInterpolator(nodes, middles)(np.clip(places, nodes[0], nodes[-1])))
 
 
 def bands(
@@ -69,18 +93,19 @@ def bands(
     axis: Any = None,
 ) -> Figure:
     """The 90% band of a new observation along one input, and within it that of the mean."""
-    axis = axis or panels()[1][0]
+    alone, axis = axis is None, axis or panels(size=(8.0, 4.2))[1][0]
     if data is not None:
         axis.plot(*data, ".", color=DATA, markersize=4, alpha=0.6, label="data")
     fill = {"color": SAMPLED, "linewidth": 0}
-    axis.fill_between(x, *sampled.interval(), alpha=0.18, label="sampled: new observation", **fill)
-    axis.fill_between(x, *sampled.interval(of="mean"), alpha=0.4, label="sampled: mean", **fill)
+    axis.fill_between(x, *sampled.interval(), alpha=0.18, label="sampled 90%: new value", **fill)
+    axis.fill_between(x, *sampled.interval(of="mean"), alpha=0.4, label="sampled 90%: mean", **fill)
     if exact is not None:
         curves = np.array([*exact.interval(), *exact.interval(of="mean")])
-        axis.plot(x, curves.T, "--", color=EXACT, linewidth=1)[0].set_label("exact")
+        axis.plot(x, curves.T, "--", color=EXACT, linewidth=1)[0].set_label("exact 90% limits")
     axis.set(xlabel=text(labels[0]), ylabel=text(labels[1]))
-    axis.legend(frameon=False, fontsize="small", title="90% intervals", title_fontsize="small")
     figure: Figure = axis.figure
+    if alone:
+        legend_above(figure)
     return figure
 
 
@@ -89,7 +114,7 @@ def probabilities(
     sampled: Classification,
     exact: Classification | None,
     data: tuple[Array | None, Array],
-    label: str = "x",
+    labels: tuple[str, str] = ("x", "y"),
 ) -> Figure:
     """Each class's probability along one input, and which observations belong to the class.
 
@@ -111,10 +136,11 @@ def probabilities(
         if exact is not None:
             truth = exact.probabilities[order, position]
             axis.plot(along[order], truth, "--", color=EXACT, label="exact")
-        axis.set(
-            xlabel=text(label), ylabel=f"P({short(sampled.classes[position])})", ylim=(-0.05, 1.05)
-        )
-    legend_above(figure, axes[0])
+        label = sampled.classes[position]
+        outcome = f"{labels[1]} is {f'{label:g}' if isinstance(label, float) else label}"
+        axis.set(xlabel=text(labels[0]), ylabel=f"chance that\n{short(outcome)}")
+        axis.set_ylim(-0.05, 1.05)
+    legend_above(figure)
     return figure
 
 
@@ -140,6 +166,6 @@ def errors(checks: Sequence[Check]) -> Figure:
         reach *= 1.5
     axis.set_yticks(range(len(kinds)), map(short, kinds))
     axis.set(xlim=(-reach, reach), ylim=(len(kinds) - 0.5, -0.5))
-    axis.set_xlabel("(sampled − exact) / Monte Carlo error")
-    legend_above(figure, axis)
+    figure.supxlabel("(sampled − exact) / Monte Carlo error", size="medium")
+    legend_above(figure)
     return figure

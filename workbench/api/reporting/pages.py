@@ -15,7 +15,7 @@ def _kind(name: str, mark: str) -> Kind:
 PAGES = {
     "fit": _kind("a report on a fit", "<title>Fit of "),
     "analysis": _kind("the page of an analysis", '<ul class="outcomes">'),
-    "gallery": _kind("a gallery", "<title>The analyses</title>"),
+    "gallery": _kind("a gallery", "The analyses</title>"),
 }
 
 

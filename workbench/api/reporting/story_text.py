@@ -1,7 +1,6 @@
 """A fit's story for a reader: its mathematics, its priors as resolved and its source."""
 
 import ast
-import dataclasses
 import inspect
 import textwrap
 from typing import Any
@@ -9,9 +8,10 @@ from typing import Any
 import jax
 
 from workbench.api.base_fit import BaseFit
+from workbench.api.reporting.settings_text import settings_blocks
 from workbench.contract import Contract, Story, is_vetted
 from workbench.models.parts.text import describe_setting
-from workbench.report.page import Block, Code, Equations, Facts, Folded, Paragraph
+from workbench.report.page import Block, Code, Equations, Facts, Folded
 from workbench.runtime import in_float64
 from workbench.stories.evaluate import sites_at
 from workbench.stories.terms import is_factor, unwrap
@@ -23,24 +23,10 @@ MOST_SITES = 40
 def story_blocks(fit: BaseFit) -> list[Block]:
     latex = Contract(fit.model).mathematics
     blocks: list[Block] = [Equations(latex) if latex else Facts(_distributions(fit))]
-    if settings := resolved_settings(fit.model):
-        blocks += [Paragraph("The settings, with defaults as they were resolved:"), Facts(settings)]
+    blocks += settings_blocks(fit)
     if source := _source(fit.model):
         blocks.append(Folded("NumPyro source", [Code(source)]))
     return blocks
-
-
-def resolved_settings(model: Any) -> dict[str, str]:
-    if not dataclasses.is_dataclass(model):
-        return {}
-    values = {field.name: getattr(model, field.name) for field in dataclasses.fields(model)}
-    return {name: describe_setting(value) for name, value in values.items() if value is not None}
-
-
-def target_name(fit: BaseFit, site: str) -> str:
-    """An observed site under the name that the user gave its column."""
-    column = fit.encoding and fit.sites[site].argument == "y" and fit.encoding.target
-    return column or site
 
 
 @in_float64
