@@ -1,77 +1,217 @@
-"""Gaussian process: the two tellings agree, and the noise is the excess variance (KCL-4).
+r"""A Gaussian process seen through noise.
 
-Clean outputs f ~ N(0, C) plus noise give y ~ N(0, C + σ²I). With C = I the evidence is greatest at
-σ² = mean y² - 1, or at 0 if that is negative. The posterior of σ shows what that estimate hides.
+Noise on a Gaussian process gives another Gaussian process, whose covariance has a larger diagonal.
+That one fact yields the posterior, the predictive and an estimate of the noise.
+
+## The question
+
+A curve is drawn from a Gaussian process, and we see its values at a few inputs, each with its own
+noise. How are the noisy values distributed? What do they say about the curve? And if we do not know
+how large the noise is, what do they say about that?
+
+| Symbol | Meaning |
+|---|---|
+| $x_i$ | One of $n$ inputs |
+| $f, y$ | The clean values at those inputs, and the noisy ones |
+| $C(x, x')$ | The kernel: the covariance of the clean values at two inputs |
+| $C$ | The matrix with entries $C(x_i, x_j)$ |
+| $\ell$ | The length scale: how far the curve goes before it forgets its value |
+| $\sigma$ | The sd of the noise |
+| $t$ | A new noisy value, at the input $x$ |
+
+The data is a sine wave with noise added, at 20 inputs with a gap in the middle.
 """
 
+# %% Imports
 from dataclasses import replace
 
 import numpy as np
+import numpyro
 import numpyro.distributions as dist
+from scipy import stats
 
 import workbench as wb
-from workbench.analyses.runner.study import Study, main
-from workbench.exact.gp import excess_variance
-from workbench.models import GaussianProcess, SquaredExponential, White
-from workbench.report.plots import bands
-from workbench.report.style import ESTIMATE, EXACT, SAMPLED, panels
+from workbench.analyses import begin
+from workbench.models import GaussianProcess, Matern32, White
+from workbench.plots import ESTIMATE, EXACT, SAMPLED, bands, panels
+from workbench.results import Array
 
 TOPIC = "Gaussian processes"
-ROWS = 30
+QUESTIONS = ["KCL-4"]
+study = begin()
+
+# %%
+rng = np.random.default_rng(study.seed)
+length, sigma = 1.5, 0.25
+X = np.r_[np.linspace(-4, -1, 12), np.linspace(1.5, 4, 8)][:, None]
+y = np.sin(1.5 * X[:, 0]) + sigma * rng.normal(size=len(X))
+
+r"""
+## The story
+
+First the clean values are drawn together, and then each is disturbed by itself. The kernel is a
+Matérn 3/2, though nothing below depends on that.
+
+$$
+r = \sqrt{3} \, \vert x - x' \vert / \ell \qquad
+C(x, x') = (1 + r) \, e^{-r} \qquad
+f \sim \mathcal{N}(0, C) \qquad
+y_i \mid f \sim \mathcal{N}(f_i, \sigma^2)
+$$
+"""
 
 
-def run(study: Study) -> None:
-    rng = np.random.default_rng(study.seed)
-    two_tellings(study, rng)
-    excess(study, rng)
+def kernel(A: Array, B: Array) -> Array:
+    r = 3**0.5 * abs(A - B.T) / length
+    return (1 + r) * np.e**-r  # a power serves both NumPy's arrays and JAX's
 
 
-def two_tellings(study: Study, rng: np.random.Generator) -> None:
-    model = GaussianProcess(SquaredExponential(1.0, 0.8), noise_sd=0.25, mean=0.0)
-    X = rng.uniform(-4, 4, ROWS)
-    data = {"X": X, "y": wb.simulate(model, {"X": X}, seed=study.seed)["y"]}
-    fit = wb.fit(model, data, seed=study.seed)  # with every setting fixed, NUTS samples f
-    study.check("clean-outputs", fit)
-
-    grid = np.linspace(-5, 5, 200)
-    marginal = replace(model, latent=False).exact(**data)
-    figure, (axis,) = panels(size=(8, 4.2))
-    bands(grid, fit.predict({"X": grid}), marginal.predict(grid), (X, data["y"]), axis=axis)
-    f = fit.draws["f"].reshape(-1, ROWS)
-    axis.vlines(X, *np.quantile(f, [0.05, 0.95], axis=0), color="black", label="draws of f")
-    axis.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
-    study.figure("tellings", figure, "90% intervals of the sampled f, within the marginal's band.")
+def story(X: Array, y: Array | None = None) -> None:
+    f = numpyro.sample("f", dist.MultivariateNormal(0, kernel(X, X)))
+    numpyro.sample("y", dist.Normal(f, sigma), obs=y)
 
 
-def excess(study: Study, rng: np.random.Generator) -> None:
-    model = GaussianProcess(White(1.0), noise_sd=dist.HalfNormal(2.0), mean=0.0)
-    X, shape = np.arange(ROWS), rng.normal(size=ROWS)
-    edges = np.linspace(0, 2.5, 51)
-    figure, axes = panels(2, sharex=True)
-    for axis, (name, mean_square) in zip(axes, [("excess", 2.5), ("no-excess", 0.7)], strict=True):
-        y = shape * np.sqrt(mean_square / np.mean(shape**2))
-        fit = wb.fit(model, {"X": X, "y": y}, seed=study.seed)
-        study.check(name, fit)
+r"""
+## The closed form
 
-        estimate = np.sqrt(excess_variance(y))
-        sds = np.linspace(1e-3, 2.5, 251)
-        evidence = [replace(model, noise_sd=sd).exact(X, y).log_evidence for sd in sds]
-        study.claim(
-            f"With mean y² = {mean_square}, the evidence peaks at σ = {estimate:.2f}. "
-            f"The posterior mean is {fit.draws['noise_sd'].mean():.2f}.",
-            bool(abs(sds[np.argmax(evidence)] - estimate) < 0.01),
-        )
-        cdf = replace(model, latent=False).exact(X, y).cdf
-        assert cdf is not None
-        density = np.diff(cdf(edges[:, None])[:, 0]) / np.diff(edges)
-        draws = fit.draws["noise_sd"].ravel()
-        axis.hist(draws, edges, density=True, color=SAMPLED, alpha=0.5, label="sampled")
-        axis.plot((edges[1:] + edges[:-1]) / 2, density, color=EXACT, label="exact")
-        axis.axvline(estimate, color=ESTIMATE, label="greatest evidence")
-        axis.set(title=f"mean y² = {mean_square}", xlabel="noise sd σ", ylabel="density")
-    axes[1].legend(frameon=False)
-    study.figure("excess", figure, "The noise estimate for C = I, beside the posterior of σ.")
+**The noisy values.** To find $p(y)$, integrate $f$ out of $p(f) \prod_i p(y_i \mid f_i)$. Write
+each noise density as a Fourier integral over a frequency $k_i$. Then $f$ appears only in
+$e^{i k^\top f}$, whose average under the prior is $e^{-k^\top C k / 2}$. What remains is the
+Fourier integral of one Gaussian.
+
+$$
+p(y_i \mid f_i) = \int \frac{dk_i}{2 \pi} \, e^{-i k_i (y_i - f_i) - \sigma^2 k_i^2 / 2} \qquad
+p(y) = \int \frac{dk}{(2 \pi)^n} \, e^{-i k^\top y - k^\top (C + \sigma^2 I) k / 2}
+$$
+
+There is a shorter way: $y$ is $f$ plus independent noise, so their covariances add.
+
+$$
+K = C + \sigma^2 I \qquad
+y \sim \mathcal{N}(0, K)
+$$
+"""
 
 
-if __name__ == "__main__":
-    main(run)
+def log_evidence(C: Array, y: Array, sigma: float) -> float:
+    K = C + sigma**2 * np.eye(len(y))
+    return stats.multivariate_normal(cov=K).logpdf(y)
+
+
+r"""
+**The curve.** The clean value at any $x$ is jointly Gaussian with $y$. Let $c$ list its covariances
+with the data, $c_i = C(x, x_i)$. Conditioning one part of a Gaussian on another gives its mean $m$
+and variance $v$. At the inputs themselves this is the posterior of $f$; a new observation has the
+noise as well.
+
+$$
+m = c^\top K^{-1} y \qquad
+v = C(x, x) - c^\top K^{-1} c \qquad
+f(x) \mid y \sim \mathcal{N}(m, v) \qquad
+t \mid y \sim \mathcal{N}(m, v + \sigma^2)
+$$
+"""
+
+
+def curve(c: Array, prior: float, C: Array, y: Array, sigma: float) -> tuple[Array, Array]:
+    weights = np.linalg.solve(C + sigma**2 * np.eye(len(y)), c)  # a column for each x
+    return y @ weights, prior - np.sum(c * weights, axis=0)
+
+
+r"""
+**The noise.** Take the special case $C = I$, where the clean values are unrelated and each has
+variance 1. Then $K = (1 + \sigma^2) I$, and the evidence depends only on $s$, the mean of $y_i^2$.
+It is greatest where $1 + \sigma^2 = s$: the noise takes whatever variance the curve cannot explain.
+If $s < 1$ there is none to take.
+
+$$
+\ln p(y) = -\frac{n}{2} \left[ \ln 2 \pi (1 + \sigma^2) + \frac{s}{1 + \sigma^2} \right] \qquad
+\hat{\sigma}^2 = \max(0, s - 1)
+$$
+"""
+
+
+def best_noise(y: Array) -> float:
+    return np.sqrt(max(0, np.mean(y**2) - 1))
+
+
+r"""
+All three are checked on other data by `tests/test_closed_forms.py::test_gaussian_process`, and the
+Fourier integral by `tests/test_gp.py::test_the_noise_density_is_a_fourier_integral`.
+
+## The draws
+
+`GaussianProcess` is the same story. With every setting fixed, NUTS samples the clean values $f$.
+"""
+
+model = GaussianProcess(Matern32(1.0, length), noise_sd=sigma, mean=0.0)
+fit = wb.fit(model, {"X": X, "y": y}, seed=study.seed)
+
+grid = np.linspace(-5, 5, 200)
+exact = model.exact(X, y)
+
+# %% Code for the figure
+figure, (axis,) = panels(size=(8, 4.2))
+bands(grid, fit.predict({"X": grid}), exact.predict(grid), (X, y), ("input x", "output"), axis)
+low, high = np.quantile(fit.draws["f"], [0.05, 0.95], axis=(0, 1))
+axis.vlines(X, low, high, color="black", label="90% of the draws of f")
+study.figure("curve", figure, "The draws of each clean value just fill the exact inner band.")
+
+r"""
+`f[5]` has neighbours on both sides. `f[11]` is at the edge of the gap, and is less certain.
+"""
+
+study.moments(fit, show=["f[5]", "f[11]"])
+
+r"""
+Now the case $C = I$, with a prior on $\sigma$. We scale one set of 30 numbers to have too much
+variance for the curve, and then too little.
+"""
+
+white = GaussianProcess(White(1.0), noise_sd=dist.HalfNormal(2.0), mean=0.0)
+numbers = rng.normal(size=30)
+numbers /= np.sqrt(np.mean(numbers**2))
+cases = {s: {"X": np.arange(30), "y": s**0.5 * numbers} for s in (2.5, 0.7)}
+fits = {s: wb.fit(white, data, seed=study.seed) for s, data in cases.items()}
+
+# %% Code for the figure
+edges = np.linspace(0, 2.5, 51)
+figure, axes = panels(2, size=(4.4, 3.0), sharex=True)
+for axis, (s, data) in zip(axes, cases.items(), strict=True):
+    cdf = replace(white, latent=False).exact(**data).cdf
+    assert cdf is not None
+    density = np.diff(cdf(edges[:, None])[:, 0]) / np.diff(edges)
+    draws = fits[s].draws["noise_sd"].ravel()
+    axis.hist(draws, edges, density=True, color=SAMPLED, alpha=0.5, label="sampled")
+    axis.plot((edges[1:] + edges[:-1]) / 2, density, color=EXACT, label="exact")
+    axis.axvline(best_noise(data["y"]), color=ESTIMATE, label="greatest evidence")
+    axis.set(title=f"Mean square s = {s}", xlabel="noise sd σ", ylabel="posterior density")
+caption = "An estimate of zero does not mean that there is no noise: the posterior allows plenty."
+study.figure("excess", figure, caption)
+
+r"""
+## Is the computation right?
+"""
+
+study.check("Clean values", fit)
+
+# %% Code for the checks
+for s, each in fits.items():
+    study.check(f"Learnt noise at s = {s}", each)
+study.same_story(story, fit)
+m, v = curve(kernel(X, grid[:, None]), 1.0, kernel(X, X), y, sigma)
+ours = np.r_[m, v + sigma**2, log_evidence(kernel(X, X), y, sigma)]
+theirs = np.r_[exact.predict(grid).mean, exact.predict(grid).sd ** 2, exact.log_evidence]
+words = "The closed form above is the reference that the draws were checked against."
+study.claim(words, np.allclose(ours, theirs))
+
+r"""
+## Try next
+
+1. Set `length` to 0.2. What does the band do between neighbouring inputs, and how wide is it in
+   the gap? Compare that with $C(x, x)$.
+2. Set `sigma` to 0.01. The inner band pinches at the data. What do $m$ and $v$ become at $x_i$
+   when $K = C$?
+3. Use the mean squares `(1.1, 0.9)`. The estimate jumps from 0.32 to 0. How much does the
+   posterior move?
+"""

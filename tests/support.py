@@ -1,8 +1,10 @@
 """Helpers that several test files share."""
 
+import ast
 import json
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 
 import arviz_base
 import jax
@@ -12,6 +14,7 @@ import numpyro.distributions as dist
 from scipy import special
 
 from workbench import models
+from workbench.analyses.runner.catalogue import catalogue
 from workbench.checks.draws.diagnostics import effective_size
 from workbench.stories.evaluate import log_joint
 
@@ -87,3 +90,13 @@ def assert_has_the_storys_density(model, data, target):
         density, values = jax.tree.map(np.asarray, evaluate(points))
     story = log_joint(model, data, {name: values[name] for name in latent})
     np.testing.assert_allclose(density, story, rtol=1e-9)
+
+
+def functions_of(analysis):
+    """An analysis's functions, just as its page shows them, without running the rest of it."""
+    script = catalogue()[analysis].script
+    kinds = ast.Import | ast.ImportFrom | ast.FunctionDef
+    body = [node for node in ast.parse(script.read_bytes()).body if isinstance(node, kinds)]
+    page = ModuleType(analysis)
+    exec(compile(ast.Module(body, []), script, "exec"), vars(page))
+    return page

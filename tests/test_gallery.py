@@ -4,14 +4,20 @@ import json
 import multiprocessing
 import subprocess
 import sys
+from functools import partial
+from html import unescape
 
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pytest
 from arviz_base import from_dict
 from matplotlib.figure import Figure
 
+import workbench as wb
 from workbench.analyses.runner import catalogue
 from workbench.analyses.runner.request import Request
+from workbench.analyses.runner.study import Study
 from workbench.analyses.runner.workers import conduct_all
 from workbench.cli import main
 
@@ -19,17 +25,14 @@ SCRIPT = '''"""The {name} analysis."""
 import os, time
 import numpy as np
 from arviz_base import from_dict
-from workbench.analyses.runner.study import main
+from workbench.analyses import begin
 from workbench.results import Verdict
 
 TOPIC = "Checking"
+QUESTIONS = ["WS-2"]
 TAKES_DATA = {takes_data}
-
-def run(study):
-    {body}
-
-if __name__ == "__main__":
-    main(run)
+study = begin()
+{body}
 '''
 PASSES = 'study.check("alone", None, Verdict("pass", "none"))'
 
@@ -99,8 +102,55 @@ def test_a_script_writes_its_own_page_with_the_diagnostics_of_a_datatree(analyse
     done = subprocess.run([sys.executable, entry.script, "--out", tmp_path], capture_output=True)
     assert done.returncode == 0, done.stderr
     html = (tmp_path / "tree" / "report.html").read_text("utf-8")
-    assert html.count("<img") == 4  # marginals, ranks, traces and pairs
+    assert html.count("<img") == 2  # ranks and traces
     assert "could not be drawn" not in html
+    assert "python tree.py --seed 0" in html
+    assert "index.html" not in html
+
+
+def test_the_index_finds_a_question_and_counts_claims_apart(analyses, tmp_path):
+    analyses(a=f'{PASSES}; study.claim("So.", True)', b='study.claim("So.", True)', c=PASSES)
+    for name in "ab":
+        assert main(["run", name, "--out", str(tmp_path)]) == 0
+    index, page = (
+        unescape((tmp_path / name).read_text("utf-8")) for name in ("index.html", "b/report.html")
+    )
+    assert "</span> 1 fit matches its reference; 1 claim of the script's own holds." in index
+    assert "</span> 1 claim of the script's own holds." in index
+    question = index.partition('<dt id="WS-2">')[2]
+    assert all(way in question for way in ("a/report.html", "b/report.html", "workbench run c"))
+    assert all(link in page for link in ('"../index.html"', 'rel="prev" href="../a/report.html"'))
+    assert "../c/" not in page
+
+
+def test_a_failure_on_purpose_gives_its_lesson_and_no_advice(analyses, tmp_path):
+    verdict = 'Verdict("fail", "none", reasons=("It is off. Ask for more draws.",))'
+    analyses(a=f'study.check("x", None, {verdict}, expect="fail", teaches="Modes matter.")')
+    assert main(["run", "--out", str(tmp_path)]) == 0
+    shown = (tmp_path / "a" / "report.html").read_text("utf-8").partition("To repeat it")[0]
+    assert all(words in shown for words in ("on purpose. Modes matter.", "It is off."))
+    assert not any(words in shown for words in ("more draws", "What to try"))
+
+
+def test_a_story_that_is_not_the_fitted_one_is_noticed(tmp_path):
+    def story(y, sd=1.0):
+        numpyro.sample("y", dist.Normal(numpyro.sample("mean", dist.Normal(0, sd))), obs=y)
+
+    fit, study = wb.fit(story, {"y": [0.3, 1.1]}, draws=10), Study(tmp_path)
+    for sd in (1.0, 1.01):
+        study.same_story(partial(story, sd=sd), fit)
+    assert [outcome["status"] for outcome in study.outcomes] == ["pass", "fail"]
+
+
+def test_a_notebook_keeps_the_seed_and_is_not_replaced_once_edited(analyses, tmp_path, capsys):
+    analyses(a=PASSES)
+    command = ["run", "--out", str(tmp_path), "--notebook", "--seed", "7"]
+    assert main(command) == main(command) == 0
+    path = tmp_path / "a" / "a.ipynb"
+    path.write_text(edited := path.read_text().replace("begin(seed=7)", "begin(seed=8)"))
+    assert main(command) == 2
+    assert "is not an unedited notebook" in capsys.readouterr().err
+    assert path.read_text() == edited
 
 
 def test_data_goes_only_to_an_analysis_that_reads_it(analyses, tmp_path, capsys):

@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from workbench.analyses import digits, early_stopping
 from workbench.analyses.helpers.splits import finding, read_table, split_rows
+from workbench.analyses.runner.catalogue import catalogue
+from workbench.analyses.runner.conduct import run_script
 from workbench.analyses.runner.study import Study
 
 
@@ -25,15 +26,15 @@ def test_the_last_column_of_a_users_file_is_the_target(tmp_path):
 @pytest.mark.parametrize(
     ("analysis", "target", "message"),
     [
-        (digits, np.arange(50) / 4, "use a regression"),
-        (digits, np.arange(10) % 2, "at least 40 rows"),
-        (early_stopping, ["yes", "no"] * 25, "real numbers"),
-        (early_stopping, np.ones(50), "same value"),
+        ("digits", np.arange(50) / 4, "use a regression"),
+        ("digits", np.arange(10) % 2, "at least 40 rows"),
+        ("early-stopping", ["yes", "no"] * 25, "real numbers"),
+        ("early-stopping", np.ones(50), "same value"),
     ],
 )
 def test_an_unsuitable_file_is_refused(tmp_path, analysis, target, message):
     with pytest.raises(ValueError, match=message):
-        analysis.run(study_of(tmp_path, target))
+        run_script(catalogue()[analysis].script, study_of(tmp_path, target))
 
 
 @pytest.mark.parametrize(("rows", "sizes"), [(41, (20, 21)), (9000, (200, 2000))])

@@ -14,14 +14,18 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from matplotlib import pyplot
+from scipy import stats
 
 import workbench as wb
 from tests.support import as_datatree
-from workbench.api.reporting.report import ReportSections, write_report
+from workbench.analyses import table_path
+from workbench.api.reporting.report import write_report
 from workbench.api.reporting.scalars import Scalars
+from workbench.api.reporting.sections import ReportSections
+from workbench.api.reporting.settings_text import setting_text
 from workbench.api.reporting.story_text import story_blocks
 from workbench.cli import main
-from workbench.models import LinearRegression
+from workbench.models import LinearRegression, White
 from workbench.report import page, plots
 from workbench.report.style import EXACT
 from workbench.results import Check, Classification, Verdict
@@ -47,6 +51,10 @@ def labels_in_pictures(html):
     return [{node.text for node in tree.findall(".//{*}text")} for tree in trees]
 
 
+def without_colours(html):
+    return re.sub("</?span[^>]*>", "", html)
+
+
 def with_draws(fit, **sites):
     idata = fit.idata.copy(deep=True)
     for name, values in sites.items():
@@ -58,18 +66,19 @@ def test_a_report_answers_its_questions_in_order_and_keeps_names_as_text(fit, tm
     groups = set(fit.idata.children)
     verdict, html = written(fit, tmp_path)
     parts = [
-        "Can I trust this fit?",
+        "Is the computation right?",
         f"This run would have caught {verdict.resolution}",
         "What did it find?",
-        "ess_bulk",
+        "90% interval",
         "<math",
         "HalfNormal(scale=1)",
         "numpyro.sample(",
         "How do I know?",
+        "bulk ESS",
         "<dt>seed</dt><dd>0</dd>",
         f"numpyro {numpyro.__version__}",
     ]
-    places = [html.index(part) for part in parts]
+    places = [without_colours(html).index(part) for part in parts]
     assert places == sorted(places)
     assert len(html.encode()) < 3e6
     assert "could not be drawn" not in html
@@ -117,7 +126,7 @@ def test_a_plain_function_with_hundreds_of_parameters_shows_the_worst_few(tmp_pa
     assert "30 of 201 quantities" in html
     assert "<td>level</td>" in html
     assert "~ Normal(loc=1, scale=2.5)" in html
-    assert "def many_groups(counts):" in html
+    assert "def many_groups(counts):" in without_colours(html)
     assert "could not be drawn" not in html
     assert sum("effect[137]" in shown for shown in labels_in_pictures(html)) == 4
     assert len(html.encode()) < 3e6
@@ -152,7 +161,7 @@ def test_sorted_class_probabilities_keep_each_row_with_its_own_label():
     data, curve = axis.lines
     assert curve.get_xydata().tolist() == [[0, 0.1], [1, 0.5], [2, 0.9]]
     assert sorted(data.get_xydata().tolist()) == [[0, 0], [1, 0], [2, 1]]
-    assert axis.get_ylabel() == "P(yes)"
+    assert axis.get_ylabel() == "chance that\ny is yes"
 
 
 def test_one_chain_has_a_rank_plot(fit):
@@ -229,7 +238,7 @@ def test_a_column_that_does_not_exist_is_an_error(fit, plot, column):
         getattr(wb.plots, plot)(fit, column=column)
 
 
-@pytest.mark.parametrize("plot", wb.plots.__all__)
+@pytest.mark.parametrize("plot", [name for name in wb.plots.__all__ if name.startswith("plot_")])
 def test_no_argument_of_a_plot_is_ignored(fit, plot):
     function = getattr(wb.plots, plot)
     for name in inspect.signature(function).parameters:
@@ -281,3 +290,70 @@ def test_a_report_gives_the_verdict_that_verify_gives_with_an_automatic_referenc
     assert account.verdict.notes
     assert str(account.verdict) == str(wb.verify(fit))
     assert account.exact.mean["mean"] == pytest.approx(1.4 / 3, abs=1e-4)
+
+
+@pytest.fixture(scope="module")
+def penguins():
+    columns = {"y": "body_mass_g", "x": ["flipper_length_mm", "species"]}
+    return wb.fit(LinearRegression(), wb.table(table_path("penguins"), **columns))
+
+
+def test_a_report_speaks_of_columns_and_levels_and_gives_one_tail_ess(penguins, tmp_path):
+    verdict, html = written(penguins, tmp_path)
+    assert not any(code in html for code in ("eti90", "Centred(", "ess_tail"))
+    assert "the baseline, Adelie" in html
+    assert "<td>species=Gentoo</td>" in html.partition("The priors, by input")[2]
+    labels = set().union(*labels_in_pictures(html))
+    assert "body_mass_g" in labels
+    assert not any(label.startswith("p=") for label in labels if label)
+    sampled = html.partition("How well each was sampled")[2].partition("</table>")[0]
+    tails = re.findall(r"<td>([\d.]+)</td><td>[\d.]+</td></tr>", sampled)
+    assert min(map(float, tails)) == round(verdict.diagnostics["tail ESS"])
+
+
+def test_show_chooses_sites_or_single_elements(penguins, tmp_path):
+    assert Scalars.of(penguins, ["noise_sd", "w[species=Gentoo]"]).names == [
+        "noise_sd",
+        "w[species=Gentoo]",
+    ]
+    with pytest.raises(ValueError, match="show names 'slope', but the parameters are"):
+        penguins.report(tmp_path / "fit.html", show="slope")
+
+
+def test_coefficients_and_scales_come_before_effects_and_their_raw_forms():
+    def hierarchy(y):
+        z = numpyro.sample("z", dist.Normal().expand([20, 2]).to_event(2))
+        scale = numpyro.sample("scale", dist.HalfNormal().expand([2]).to_event(1))
+        effect = numpyro.deterministic("effect", z * scale)
+        beta = numpyro.sample("beta", dist.Normal().expand([2]).to_event(1))
+        numpyro.sample("y", dist.Normal(beta + effect), obs=y)
+
+    y = np.random.default_rng(0).normal(size=(20, 2))
+    keys = Scalars.of(wb.fit(hierarchy, {"y": y}, chains=1, draws=10)).keys
+    sites = list(dict.fromkeys(key.partition("[")[0] for key in keys))
+    assert (set(sites[:2]), sites[2:]) == ({"beta", "scale"}, ["effect", "z"])
+
+
+def test_unmixed_chains_are_not_shown_as_passing_and_are_advised_once(fit):
+    apart = with_draws(fit, w=fit.draws["w"] + np.arange(4)[:, None, None])
+    sections = ReportSections.of(apart)
+    (table,) = sections.comparisons()
+    assert "passed" not in table.rows[0]
+    assert " ".join(sections.judgement()[0].reasons).count("Ask for more draws.") == 1
+
+
+@pytest.mark.parametrize("spacing", [0.05, 0.2])
+def test_a_reference_on_a_grid_gets_a_smooth_density(spacing):
+    def on_nodes(rng, count):
+        return spacing * np.round(rng.normal(size=(count, 1)) / spacing)
+
+    exact = wb.Posterior("a grid", {"w": ()}, np.zeros(1), np.eye(1), on_nodes)
+    draws = as_datatree({"w": np.random.default_rng(0).normal(size=(4, 1000))})
+    x, density = wb.plots.plot_marginals(draws, exact).axes[0].lines[0].get_data()
+    error = np.sqrt(stats.norm.pdf(x) / (40_000 * (x[1] - x[0])))  # of a bin's count
+    assert np.all(np.abs(density - stats.norm.pdf(x)) < 4 * error)
+
+
+def test_a_kernel_reads_as_it_was_typed():
+    kernel = (White(1.0) + White(2.0)) * White(3.0)
+    assert re.sub(r"White\(.*?\)", "W", setting_text(kernel)) == "(W + W) × W"

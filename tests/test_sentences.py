@@ -5,7 +5,7 @@ from scipy.special import softmax
 
 import workbench as wb
 from workbench.analyses.helpers import corpus
-from workbench.analyses.sentiment import score
+from workbench.analyses.helpers.scores import score
 from workbench.estimators.encoders import mean_loss, train_encoder
 from workbench.models import SentenceClassifier
 from workbench.stories.evaluate import log_joint

@@ -9,7 +9,7 @@ import pytest
 
 from workbench.analyses.runner.catalogue import catalogue
 
-TESTS = Path(__file__).parent
+TESTS, LESSONS = Path(__file__).parent, catalogue()
 PAGE = (
     (TESTS.parent / "docs" / "sheets.md").read_text(encoding="utf-8").partition("## Misprints")[0]
 )
@@ -31,11 +31,13 @@ def test_every_sub_question_has_one_row():
 
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row[0])
 def test_a_row_names_what_exists(row):
-    _, code, analyses, tests, answer = row
+    id, question, answer, analyses, code, tests = row
+    assert question
     assert answer
     for name in names(code):
         pkgutil.resolve_name(f"workbench.{name}")
-    assert set(names(analyses)) <= set(catalogue())
+    for name in names(analyses):
+        assert re.match(r"[A-Z]+-\d+", id)[0] in LESSONS[name].questions
     for file, _, test in (name.partition("::") for name in names(tests)):
         defined = ast.parse((TESTS / file).read_bytes()).body
         assert test in [getattr(node, "name", None) for node in defined]

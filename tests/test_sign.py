@@ -6,8 +6,7 @@ import pytest
 from scipy import linalg, special
 
 import workbench as wb
-from tests.support import counting_compilations, failed_checks
-from workbench.analyses.sign_classifier import SHEET, smoothed
+from tests.support import counting_compilations, failed_checks, functions_of
 from workbench.checks.draws.diagnostics import effective_size
 from workbench.exact.simplices import unit
 from workbench.models import SignClassifier
@@ -15,6 +14,8 @@ from workbench.results import NoReference
 from workbench.sampling.sampler import Sampler
 from workbench.sampling.target import make_target
 from workbench.stories.evaluate import log_joint
+
+SHEET = {"X": np.eye(2), "y": np.array([1, 1])}
 
 
 def taught(rows, columns, epsilon):
@@ -111,7 +112,7 @@ def test_separate_modes_are_weighed_rightly():
 
 
 def test_the_smoothed_classifier_fails():
-    fit = wb.fit(smoothed, SHEET)
+    fit = wb.fit(functions_of("sign-classifier").smoothed, SHEET)
     verdict = wb.verify(fit, SignClassifier(0.0, intercept=False).exact(**SHEET))
     assert verdict.status == "fail"
     assert failed_checks(verdict) >= {"log evidence", "variance"}

@@ -7,11 +7,29 @@ import numpy as np
 import workbench as wb
 from workbench.analyses.runner.study import Study
 from workbench.data import read_frame
+from workbench.models.defaults.scales import Scale
+from workbench.models.parts.inputs import encode_labels, read_labels, read_numbers
 from workbench.results import Array, Status
 
 FEWEST_ROWS = 40
 MOST_INPUTS = 256
 MOST_HELD_OUT = 2000
+
+
+def read_labelled(study: Study) -> tuple[Array, Array]:
+    """Inputs, and classes numbered from 0: from the user's file, or scikit-learn's digits."""
+    from sklearn.datasets import load_digits
+
+    X, labels = read_table(study, study.file) if study.file else load_digits(return_X_y=True)
+    return X, encode_labels(read_labels("y", labels), None)[1]
+
+
+def read_measured(study: Study) -> tuple[Array, Array]:
+    """Inputs and a number: from the user's file, or scikit-learn's diabetes table."""
+    from sklearn.datasets import load_diabetes
+
+    X, y = read_table(study, study.file) if study.file else load_diabetes(return_X_y=True)
+    return X, read_numbers("y", y)
 
 
 def read_table(study: Study, path: Path) -> tuple[Array, Array]:
@@ -26,6 +44,12 @@ def read_table(study: Study, path: Path) -> tuple[Array, Array]:
         )
     study.say(repr(table))
     return table["X"], table["y"]
+
+
+def standardised(values: Array, rows: Array) -> Array:
+    """Each column in sds from its mean, both measured on these rows alone."""
+    scale = Scale.of(values[rows])
+    return np.asarray((values - scale.centre) / scale.spread)
 
 
 def split_rows(rng: np.random.Generator, rows: int, most_training: int) -> list[Array]:

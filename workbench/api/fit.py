@@ -1,6 +1,7 @@
 """The fit that users hold, and loading one from a file."""
 
 import os
+from collections.abc import Sequence
 
 from workbench.api.base_fit import BaseFit
 from workbench.contract import Story
@@ -27,11 +28,19 @@ class Fit(BaseFit):
 
         save(self, path)
 
-    def report(self, path: str | os.PathLike[str], exact: Posterior | None = None) -> Verdict:
-        """Verify the fit, write one HTML page about it, and return the verdict."""
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        exact: Posterior | None = None,
+        show: str | Sequence[str] | None = None,
+    ) -> Verdict:
+        """Verify the fit, write one HTML page about it, and return the verdict.
+
+        `show` names the sites, or elements such as "w[age]", for its tables and plots.
+        """
         from workbench.api.reporting.report import write_report
 
-        return write_report(self, path, exact)
+        return write_report(self, path, exact, show)
 
     def _repr_html_(self) -> str:
         from workbench.api.reporting.report import fit_html

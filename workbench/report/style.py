@@ -53,7 +53,7 @@ def panels(
 
 def legend_above(figure: Figure, title: str | None = None) -> None:
     """List what the panels label in a row over the figure, where it hides nothing."""
-    found = {}
+    found: dict[str, Any] = {}
     for axis in figure.axes:
         handles, labels = axis.get_legend_handles_labels()
         found |= {} if axis.get_legend() else dict(zip(labels, handles, strict=True))
@@ -83,8 +83,8 @@ def for_a_phone(figure: Figure, panel_inches: float | None = None) -> Figure:
         axis.set_subplotspec(grid[row])
         axis.tick_params(labelbottom=True, labelleft=True)
         for name, sharing in (("x", axis.get_shared_x_axes()), ("y", axis.get_shared_y_axes())):
-            labels = (getattr(each, f"get_{name}label")() for each in sharing.get_siblings(axis))
-            axis.set(**{f"{name}label": getattr(axis, f"get_{name}label")() or max(labels)})
+            shared = (getattr(each, f"get_{name}label")() for each in sharing.get_siblings(axis))
+            axis.set(**{f"{name}label": getattr(axis, f"get_{name}label")() or max(shared)})
     figure.set_layout_engine("constrained", hspace=0.08)
     figure.set_figwidth(PHONE_INCHES)
     height = 0.3 + panel_inches * len(axes)

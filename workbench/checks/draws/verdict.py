@@ -110,7 +110,7 @@ def without_reference(diagnosis: Diagnosis, why: str) -> Verdict:
 
 def _describe_failure(failed: list[Check]) -> str:
     worst = max(failed, key=lambda check: abs(check.z))
-    others = f" {len(failed) - 1} other comparisons fail too." if len(failed) > 1 else ""
+    others = f" In all, {len(failed)} comparisons fail." if len(failed) > 1 else ""
     return (
         f"The {worst.check} of {worst.quantity} is {worst.sampled:.6g} in the draws and should be "
         f"{worst.exact:.6g}: {abs(worst.z):.1f} Monte Carlo errors apart.{others}"
