@@ -24,6 +24,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import pandas as pd
 from scipy import stats
 
 import workbench as wb
@@ -97,8 +98,9 @@ That is checked by `tests/test_closed_forms.py::test_adaptive_centres`.
 
 ## The draws
 
-`adapt_centres` descends $E$ from a poor start, and refits the weights at every step. NUTS samples
-the story. The two bumps can swap names, so we call the left one bump 0.
+`adapt_centres` descends $E$ from a poor start by a quasi-Newton method, and refits the weights at
+every step. NUTS samples the story.
+The two bumps can swap names, so the draws are put in one order.
 """
 
 start = np.array([[-2.2], [0.8]])
@@ -106,7 +108,7 @@ trained = adapt_centres(X, y, start, alpha)
 
 anywhere = dist.Normal(np.zeros((2, 1)), 2.0)
 model = RBFRegression(anywhere, alpha, prior_sd=a**0.5, noise_sd=sigma, intercept=False)
-fit = wb.fit(model, {"X": X, "y": y}, seed=study.seed)
+fit = wb.fit(model, {"X": pd.DataFrame(X, columns=["x"]), "y": y}, seed=study.seed)
 
 # %% Code for the figure
 grid = np.linspace(-4, 4, 200)[:, None]
@@ -124,7 +126,7 @@ plane.plot(*true_centres, "x", color="black", label="true centres")
 plane.set(xlabel="left centre", ylabel="right centre")
 study.figure("centres", figure, "The fitted curve, and the path of descent into the posterior.")
 study.marginals("posterior", fit, "The centres and weights: draws, and the exact density.")
-study.moments(fit)
+study.moments(fit, "centres")
 
 r"""
 ## Is the computation right?

@@ -11,10 +11,10 @@ how large the noise is, what do they say about that?
 
 | Symbol | Meaning |
 |---|---|
-| $x_i$ | One of $n$ inputs |
+| $x_j$ | One of $n$ inputs |
 | $f, y$ | The clean values at those inputs, and the noisy ones |
 | $C(x, x')$ | The kernel: the covariance of the clean values at two inputs |
-| $C$ | The matrix with entries $C(x_i, x_j)$ |
+| $C$ | The matrix with entries $C(x_j, x_l)$ |
 | $\ell$ | The length scale: how far the curve goes before it forgets its value |
 | $\sigma$ | The sd of the noise |
 | $t$ | A new noisy value, at the input $x$ |
@@ -33,7 +33,7 @@ from scipy import stats
 import workbench as wb
 from workbench.analyses import begin
 from workbench.models import GaussianProcess, Matern32, White
-from workbench.plots import ESTIMATE, EXACT, SAMPLED, bands, panels
+from workbench.plots import ESTIMATE, EXACT, OTHERS, SAMPLED, bands, panels
 from workbench.results import Array
 
 TOPIC = "Gaussian processes"
@@ -56,14 +56,14 @@ $$
 r = \sqrt{3} \, \vert x - x' \vert / \ell \qquad
 C(x, x') = (1 + r) \, e^{-r} \qquad
 f \sim \mathcal{N}(0, C) \qquad
-y_i \mid f \sim \mathcal{N}(f_i, \sigma^2)
+y_j \mid f \sim \mathcal{N}(f_j, \sigma^2)
 $$
 """
 
 
 def kernel(A: Array, B: Array) -> Array:
     r = 3**0.5 * abs(A - B.T) / length
-    return (1 + r) * np.e**-r  # a power serves both NumPy's arrays and JAX's
+    return (1 + r) * np.e**-r  # for NumPy or JAX
 
 
 def story(X: Array, y: Array | None = None) -> None:
@@ -74,13 +74,13 @@ def story(X: Array, y: Array | None = None) -> None:
 r"""
 ## The closed form
 
-**The noisy values.** To find $p(y)$, integrate $f$ out of $p(f) \prod_i p(y_i \mid f_i)$. Write
-each noise density as a Fourier integral over a frequency $k_i$. Then $f$ appears only in
+**The noisy values.** To find $p(y)$, integrate $f$ out of $p(f) \prod_j p(y_j \mid f_j)$. Write
+each noise density as a Fourier integral over a frequency $k_j$. Then $f$ appears only in
 $e^{i k^\top f}$, whose average under the prior is $e^{-k^\top C k / 2}$. What remains is the
-Fourier integral of one Gaussian.
+Fourier integral of one Gaussian. Here $i^2 = -1$.
 
 $$
-p(y_i \mid f_i) = \int \frac{dk_i}{2 \pi} \, e^{-i k_i (y_i - f_i) - \sigma^2 k_i^2 / 2} \qquad
+p(y_j \mid f_j) = \int \frac{dk_j}{2 \pi} \, e^{-i k_j (y_j - f_j) - \sigma^2 k_j^2 / 2} \qquad
 p(y) = \int \frac{dk}{(2 \pi)^n} \, e^{-i k^\top y - k^\top (C + \sigma^2 I) k / 2}
 $$
 
@@ -100,7 +100,7 @@ def log_evidence(C: Array, y: Array, sigma: float) -> float:
 
 r"""
 **The curve.** The clean value at any $x$ is jointly Gaussian with $y$. Let $c$ list its covariances
-with the data, $c_i = C(x, x_i)$. Conditioning one part of a Gaussian on another gives its mean $m$
+with the data, $c_j = C(x, x_j)$. Conditioning one part of a Gaussian on another gives its mean $m$
 and variance $v$. At the inputs themselves this is the posterior of $f$; a new observation has the
 noise as well.
 
@@ -120,7 +120,7 @@ def curve(c: Array, prior: float, C: Array, y: Array, sigma: float) -> tuple[Arr
 
 r"""
 **The noise.** Take the special case $C = I$, where the clean values are unrelated and each has
-variance 1. Then $K = (1 + \sigma^2) I$, and the evidence depends only on $s$, the mean of $y_i^2$.
+variance 1. Then $K = (1 + \sigma^2) I$, and the evidence depends only on $s$, the mean of $y_j^2$.
 It is greatest where $1 + \sigma^2 = s$: the noise takes whatever variance the curve cannot explain.
 If $s < 1$ there is none to take.
 
@@ -154,7 +154,7 @@ exact = model.exact(X, y)
 figure, (axis,) = panels(size=(8, 4.2))
 bands(grid, fit.predict({"X": grid}), exact.predict(grid), (X, y), ("input x", "output"), axis)
 low, high = np.quantile(fit.draws["f"], [0.05, 0.95], axis=(0, 1))
-axis.vlines(X, low, high, color="black", label="90% of the draws of f")
+axis.vlines(X, low, high, color=OTHERS[0], zorder=1.5, label="90% of the draws of f")
 study.figure("curve", figure, "The draws of each clean value just fill the exact inner band.")
 
 r"""
@@ -210,7 +210,7 @@ r"""
 
 1. Set `length` to 0.2. What does the band do between neighbouring inputs, and how wide is it in
    the gap? Compare that with $C(x, x)$.
-2. Set `sigma` to 0.01. The inner band pinches at the data. What do $m$ and $v$ become at $x_i$
+2. Set `sigma` to 0.01. The inner band pinches at the data. What do $m$ and $v$ become at $x_j$
    when $K = C$?
 3. Use the mean squares `(1.1, 0.9)`. The estimate jumps from 0.32 to 0. How much does the
    posterior move?

@@ -99,7 +99,7 @@ m_j = S_j X_j^\top y_j / \sigma^2 \qquad
 K_j = a X_j X_j^\top + \sigma^2 I \qquad
 p_z \propto \prod_n \pi_{z_n} \prod_j \mathcal{N}(y_j; 0, K_j) \qquad
 w_j \mid y \sim \sum_z p_z \, \mathcal{N}(m_j, S_j) \qquad
-\mathrm{E}[y \mid x] = \sum_z p_z \sum_j \pi_j m_j^\top x
+\mathbb{E}[y \mid x] = \sum_z p_z \sum_j \pi_j m_j^\top x
 $$
 """
 

@@ -1,4 +1,4 @@
-r"""A prior that sorts weights into groups.
+r"""A mixture prior sorts weights into groups.
 
 Under a mixture prior, each weight is pulled towards one of a few values. The posterior has a mode
 for every way of sorting the weights, and NUTS by itself stays in the first that it finds.
@@ -98,7 +98,7 @@ These are held to automatic differentiation by
 `tests/test_mixture_prior.py::test_gradients_equal_autodiff`.
 
 **The posterior.** Fix a sorting $z$. The prior is then one Gaussian, whose mean $\mu_z$ and
-diagonal covariance $D_z$ list each weight's group's. That is ordinary linear regression, with a
+diagonal covariance $D_z$ are read from the groups. That is ordinary linear regression, with a
 Gaussian posterior. Each sorting counts by its prior chance, times how well it predicts $y$.
 
 $$
@@ -158,7 +158,7 @@ figure, axes = panels(2, size=(4.4, 3.2), sharey=True)
 for axis, (title, w) in zip(axes, runs.items(), strict=True):
     axis.bar(names, shares_by_sign(w), color=SAMPLED, alpha=0.6, label="sampled")
     axis.plot(names, truth, "_", color=EXACT, markersize=20, markeredgewidth=2, label="exact")
-    axis.tick_params(axis="x", rotation=90)
+    axis.tick_params(axis="x", labelsize="small")
     axis.set(title=title, xlabel="signs of the weights")
 axes[0].set_ylabel("share of the posterior")
 study.figure("modes", figure, "Alone, each of four chains keeps to one mode, whatever its mass.")

@@ -1,4 +1,4 @@
-r"""A prediction has two kinds of doubt.
+r"""RBF regression has two kinds of doubt.
 
 A curve is built from Gaussian bumps. The variance of a new observation is the noise, plus what the
 data leaves unknown about the curve. The second part takes over where data is missing.
@@ -59,7 +59,7 @@ $$
 
 
 def bumps(X: Array) -> Array:
-    return np.e ** (-((X - centres) ** 2) / alpha)  # a power serves NumPy and JAX alike
+    return np.e ** (-((X - centres) ** 2) / alpha)  # for NumPy or JAX
 
 
 def story(X: Array, y: Array | None = None) -> None:
@@ -76,7 +76,7 @@ two variances add.
 
 $$
 p(t \mid y) = \int p(t \mid w) \, p(w \mid y) \, dw \qquad
-\mathrm{E}[t \mid y] = \mathrm{E}[f(x) \mid y] \qquad
+\mathbb{E}[t \mid y] = \mathbb{E}[f(x) \mid y] \qquad
 \mathrm{Var}[t \mid y] = \sigma^2 + \mathrm{Var}[f(x) \mid y]
 $$
 
@@ -88,7 +88,7 @@ $$
 A = C^{-1} + \Phi^\top \Phi / \sigma^2 \qquad
 c = \Phi^\top y / \sigma^2 \qquad
 w \mid y \sim \mathcal{N}(A^{-1} c, A^{-1}) \qquad
-\mathrm{E}[t \mid y] = \phi^\top A^{-1} c \qquad
+\mathbb{E}[t \mid y] = \phi^\top A^{-1} c \qquad
 \mathrm{Var}[t \mid y] = \sigma^2 + \phi^\top A^{-1} \phi
 $$
 """

@@ -94,7 +94,7 @@ M = S X^\top Y \qquad
 \Psi' = \Psi + Y^\top (Y - X M) \qquad
 \Sigma \mid Y \sim \mathcal{W}^{-1}(\nu + n, \Psi') \qquad
 \bar{\Sigma} = \Psi' / (\nu + n - k - 1) \qquad
-\mathrm{E}[y \mid x, Y] = M^\top x \qquad
+\mathbb{E}[y \mid x, Y] = M^\top x \qquad
 \mathrm{Cov}[y \mid x, Y] = (1 + x^\top S x) \, \bar{\Sigma}
 $$
 """

@@ -1,4 +1,4 @@
-r"""A sure classifier can give an unsure answer.
+r"""The sign classifier: sure rules, unsure answers.
 
 Two examples leave a quarter of all boundaries possible. Each of those is certain of every label,
 but they disagree, so their average is not. Label noise then lets the other boundaries back in.
@@ -55,7 +55,8 @@ The label is $\mathrm{sgn}(w^\top x)$ with probability $1 - \varepsilon$, so its
 code writes the label $-1$ as 0.
 
 $$
-v \sim \mathcal{N}(0, I), \quad w = v / \Vert v \Vert \qquad
+v_1, v_2 \sim \mathcal{N}(0, 1) \qquad
+w = v / \Vert v \Vert \qquad
 g = (1 - 2 \varepsilon) \, \mathrm{sgn}(w^\top x) \qquad
 p(t \mid x, w) = (1 + t g) / 2
 $$
@@ -172,7 +173,7 @@ $2 / \pi \approx 0.637$.
 
 study.moments(clean, show="w")
 
-# %%
+# %% Code for the table
 degrees = pd.Index([45, 120, 160, 225, 290], name="φ, in degrees")
 new = clean.predict({"X": on_circle(np.radians(degrees))})
 decisions = pd.DataFrame({"t*": new.predicted, "Δt*": new.error_probability.round(2)}, degrees)

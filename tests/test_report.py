@@ -14,7 +14,7 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from matplotlib import pyplot
-from scipy import stats
+from scipy import special, stats
 
 import workbench as wb
 from tests.support import as_datatree
@@ -342,10 +342,13 @@ def test_unmixed_chains_are_not_shown_as_passing_and_are_advised_once(fit):
     assert " ".join(sections.judgement()[0].reasons).count("Ask for more draws.") == 1
 
 
-@pytest.mark.parametrize("spacing", [0.05, 0.2])
-def test_a_reference_on_a_grid_gets_a_smooth_density(spacing):
+@pytest.mark.parametrize(("spacing", "offset"), [(0.05, 0), (0.2, 0), (0.5, 0.01), (0.5, 0.2)])
+def test_a_reference_on_a_grid_gets_a_smooth_density(spacing, offset):
+    """Swapping labels folds two grids together, one a little offset from the other."""
+    nodes = np.add.outer([0, offset], np.arange(-5, 5, spacing)).ravel()
+
     def on_nodes(rng, count):
-        return spacing * np.round(rng.normal(size=(count, 1)) / spacing)
+        return rng.choice(nodes, (count, 1), p=special.softmax(-(nodes**2) / 2))
 
     exact = wb.Posterior("a grid", {"w": ()}, np.zeros(1), np.eye(1), on_nodes)
     draws = as_datatree({"w": np.random.default_rng(0).normal(size=(4, 1000))})

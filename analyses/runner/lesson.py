@@ -3,6 +3,7 @@
 import ast
 import re
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 
 from workbench.analyses.runner.catalogue import Entry
@@ -15,21 +16,28 @@ from workbench.report.page import Beside, Block, Code, Facts, Folded, Heading, P
 
 CHECKOUT = Path(__file__).resolve().parents[2]  # an installed wheel has no tests
 CITED_TEST = re.compile(r"`(tests/\w+\.py)::(\w+)`")
+THROUGH_A_CITATION = re.compile(r".*?`tests/.*?\n\n|.+", re.DOTALL)
 LAST_EQUATION = re.compile(r"(.*)^(\$\$[^$]+\$\$)", re.DOTALL | re.MULTILINE)
 
 
 def add_cell(blocks: list[Block], cell: Cell) -> None:
     if isinstance(cell, Text):
-        blocks.append(Prose(cell.markdown))
-        for file, name in CITED_TEST.findall(cell.markdown):
-            if source := cited_test(file, name):
-                blocks.append(Folded(f"The test {name}", [Code(source)]))
+        blocks += _prose_with_tests(cell.markdown)
     elif cell.title:
         blocks.append(Folded(cell.title, [Code(cell.source)]))
     elif isinstance(cell.statements[0], ast.FunctionDef) and (parts := _ending_in_equation(blocks)):
         blocks[-1:] = [Prose(parts[1]), Beside([Prose(parts[2]), Code(cell.source)])]
     elif not all(ast.unparse(each).startswith("study.") for each in cell.statements):
         blocks.append(Code(cell.source))  # a call of the study is shown by what it writes
+
+
+def _prose_with_tests(markdown: str) -> Iterator[Block]:
+    """A test's source is folded under the paragraph that cites it."""
+    for part in filter(str.strip, THROUGH_A_CITATION.findall(markdown)):
+        yield Prose(part)
+        for file, name in CITED_TEST.findall(part):
+            if source := cited_test(file, name):
+                yield Folded(f"Source of {name}", [Code(source)])
 
 
 def cited_test(file: str, name: str) -> str:

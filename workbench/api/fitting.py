@@ -89,6 +89,8 @@ def fit(
             from workbench.api.fit import Fit
         check_names(target.sites)
         dims, coords = name_axes(model, target.sites, dims or {}, coords or {})
+        if outputs := not table and arguments.column_names((data or {}).get("y")):
+            coords = {"output": outputs, "other_output": outputs, **coords}
         lint(model, clean, target)
         shown = sys.stderr is not None and sys.stderr.isatty() if progress is None else progress
         try:

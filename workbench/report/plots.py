@@ -20,6 +20,7 @@ from workbench.results import Array, Check, Classification, Prediction
 
 MOST_PANELS = 9
 EXACT_ELEMENTS = 4_000_000  # drawn from a reference that has no CDF
+WIDEST_STEP = 10  # in bins, between a quadrature's nodes; a wider gap lies between modes
 LINEAR_ERRORS = 5.0  # the axis of errors is logarithmic beyond this
 
 
@@ -42,7 +43,8 @@ def marginals(
         high[columns] = np.maximum(high[columns], ends[1])
     edges = np.linspace(low, high, 41)
     below = _exact_cdf(exact, own, independent, edges[:, columns]) if known else None
-    figure, axes = panels(len(names), columns=2 if len(names) == 4 else 3)
+    across = 2 if len(names) == 4 else min(len(names), 3)
+    figure, axes = panels(len(names), columns=across, size=(3.2 if across == 3 else 4.4, 2.5))
     figure.set_layout_engine("constrained", hspace=0.08, wspace=0.06)
     for column, axis in enumerate(axes):
         bins, widths = edges[:, column], np.diff(edges[:, column])
@@ -59,29 +61,33 @@ def marginals(
 
 
 def _exact_cdf(exact: Any, places: list[int], independent: Array, edges: Array) -> Array:
-    """The reference's own CDF, unless it has none, or one with steps as wide as the bins."""
+    """The reference's own CDF or, where it has none, that of its independent draws."""
     thresholds = np.tile(exact.flat_mean, (len(edges), 1))
     thresholds[:, places] = edges
     below = exact.cdf(thresholds)[:, places] if exact.cdf else np.full(edges.shape, np.nan)
     for column, draws in enumerate(independent.T):
-        own, bins = below[:, column], edges[:, column]
-        if np.isnan(own).any() or exact.symmetry:  # a relabelled one only counts its draws
-            below[:, column] = _cdf_between_nodes(draws, bins)
+        if np.isnan(below[:, column]).any() or exact.symmetry:  # a relabelled one counts draws
+            start, second = edges[:2, column]
+            below[:, column] = _cdf_of_draws((draws - start) / (second - start), len(edges))
     return below
 
 
-def _cdf_between_nodes(draws: Array, edges: Array) -> Array:
-    """Draws from a quadrature sit on its nodes, so bins would catch one node or two by turns.
+def _cdf_of_draws(draws: Array, edges: int) -> Array:
+    """The share below 0, 1, 2 and so on, for draws that are measured in bins.
 
-    Each node stands for the mass on both sides of it, so the CDF passes through its step's middle.
+    Draws from a quadrature sit on its nodes, so bins would catch one node or none by turns. Each
+    node is spread over the gaps near it, by a kernel whose variance is zero.
     """
-    from scipy.interpolate import PchipInterpolator
+    from scipy.special import ndtr
 
-    nodes, counts = np.unique(np.round((draws - edges[0]) / np.ptp(edges), 6), return_counts=True)
-    places, middles = np.linspace(0, 1, len(edges)), (counts.cumsum() - counts / 2) / len(draws)
-    if len(nodes) < 2:
-        return np.asarray(places >= nodes[0], float)
-    return np.asarray(PchipInterpolator(nodes, middles)(np.clip(places, nodes[0], nodes[-1])))
+    if len(np.unique(draws)) > len(draws) / 2:
+        return np.searchsorted(np.sort(draws), np.arange(edges)) / len(draws)
+    nodes, counts = np.unique(np.round(draws.clip(-edges, 2 * edges), 1), return_counts=True)
+    gaps = np.diff(nodes)
+    near = (nodes[1:] >= nodes[:, None] - 1) & (nodes[:-1] <= nodes[:, None] + 1)
+    widths = 0.7 * np.max(near * gaps * (gaps <= WIDEST_STEP), axis=1, initial=0.1)
+    z = (np.arange(edges)[:, None] - nodes) / widths
+    return np.maximum.accumulate((2 * ndtr(z) - ndtr(z / 2**0.5)) @ counts / len(draws))
 
 
 def bands(
