@@ -1,7 +1,7 @@
 r"""Learning curves on 200 digits.
 
-Longer training makes a network overconfident well before it makes it less accurate, and more units
-help until they stop mattering. Averaging over the posterior beats both.
+Longer training makes a network overconfident, and more units help less and less. Averaging a small
+network over its posterior does better than training a large one.
 
 ## The question
 

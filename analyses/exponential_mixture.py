@@ -1,4 +1,4 @@
-r"""How long do strikes last?
+r"""A mixture of exponentials: how long do strikes last?
 
 A mixture of two exponentials has short strikes and long ones. EM finds the best pair of rates from
 a few sums, and the same sums give the exact posterior.
@@ -132,9 +132,9 @@ plane.set_xticks([20, 40, 80], [20, 40, 80])
 plane.set_yticks([3, 10, 30, 100], [3, 10, 30, 100])
 plane.minorticks_off()
 climb.plot(em.log_likelihoods[:15], ".-", color=ESTIMATE)
-climb.set(xlabel="EM step", ylabel="log likelihood")
+climb.set(xlabel="EM step", ylabel="log likelihood", xticks=[0, 5, 10])
 study.figure("strikes", figure, "EM gives one point. The 62 strikes leave a wide posterior.")
-study.marginals("rates", few, "The rates, a day, from 13 strikes, over the exact density.", "rate")
+study.marginals("rates", few, "The rates, per day, from 13 strikes, over the exact density.", "rate")
 study.moments(few, "rate")
 
 r"""

@@ -210,7 +210,7 @@ study.check("Three species", softmax, expect="no-reference")
 r"""
 ## Try next
 
-1. Set `prior_sd` to 20. One posterior barely moves, and the other grows about fourfold. Why?
+1. Set `prior_sd` to 20. One posterior barely moves, and the other grows severalfold. Why?
 2. Fit the flipped labels with `model` in place of `robust`, and show `"w"` in place of
    `"epsilon"`. How far do the wrong labels shrink the weights?
 """

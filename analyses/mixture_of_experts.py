@@ -1,4 +1,4 @@
-r"""Two lines, and a gate that chooses between them.
+r"""A mixture of experts: two lines and a gate.
 
 Each row belongs to one of two linear experts, and we are not told which. A gate that learns where
 each expert holds ends up telling Gentoo penguins from the rest.
@@ -156,7 +156,7 @@ figure, (fitted, chosen) = panels(2, size=(4.6, 3.8))
 fitted.plot(grid, lines, color=ESTIMATE, zorder=3)[0].set_label("EM")
 bands(grid, gated.predict({"X": grid}), None, (flipper, depth), labels, fitted)
 chosen.plot(grid, gate[:, gate[-1].argmax()], color=SAMPLED, label="sampled gate")
-chosen.plot(grid, em_gate[:, em_gate[-1].argmax()], color=ESTIMATE)
+chosen.plot(grid, em_gate[:, em_gate[-1].argmax()], "--", color=ESTIMATE)
 chosen.set(xlabel=labels[0], ylabel="gate: share of the lower line")
 study.figure("experts", figure, "Each expert takes its own range of flipper lengths.")
 

@@ -34,10 +34,12 @@ def add_cell(blocks: list[Block], cell: Cell) -> None:
 def _prose_with_tests(markdown: str) -> Iterator[Block]:
     """A test's source is folded under the paragraph that cites it."""
     for part in filter(str.strip, THROUGH_A_CITATION.findall(markdown)):
-        yield Prose(part)
-        for file, name in CITED_TEST.findall(part):
-            if source := cited_test(file, name):
-                yield Folded(f"Source of {name}", [Code(source)])
+        sources = {name: cited_test(file, name) for file, name in CITED_TEST.findall(part)}
+        if all(sources.values()):
+            yield Prose(CITED_TEST.sub(r"`\1`", part))
+            yield from (Folded(name, [Code(source)]) for name, source in sources.items())
+        else:
+            yield Prose(part)
 
 
 def cited_test(file: str, name: str) -> str:
