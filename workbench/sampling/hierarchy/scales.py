@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from jax.extend.core import Var
+from jax.extend.core import JaxprEqn, Var
 
 from workbench.stories.programs import propagate
 from workbench.stories.sites import Density
@@ -22,6 +22,7 @@ class Hierarchy:
     bounded: frozenset[str]  # those that lie in an interval
     effects: frozenset[str]  # the sites that they scale
     terms: tuple[tuple[str, ...], ...]  # sites whose log densities can be frozen as one
+    correlated: tuple[tuple[str, int], ...]  # effects with a multivariate prior, and their terms
 
 
 class _Sources(NamedTuple):
@@ -55,7 +56,9 @@ def find_hierarchy(density: Traced) -> Hierarchy | None:
     if not sources.scaled:
         return None
     bounded = frozenset(name for name, support in found.supports if support == "interval")
-    return Hierarchy(sources.positive, bounded, sources.scaled, _terms(found, sources.positive))
+    terms = _terms(found, sources.positive)
+    correlated = tuple((n, terms.index((n,))) for n in found.scale_trils if (n,) in terms)
+    return Hierarchy(sources.positive, bounded, sources.scaled, terms, correlated)
 
 
 def _terms(found: Density, scales: frozenset[str]) -> tuple[tuple[str, ...], ...]:
@@ -66,11 +69,11 @@ def _terms(found: Density, scales: frozenset[str]) -> tuple[tuple[str, ...], ...
     return (*moving, fixed) if fixed else tuple(moving)
 
 
-def _rule(step: str, given: list[_Sources]) -> _Sources:
-    sources = _union(given)
-    if step == "exp" and not sources.vectors:
+def _rule(step: JaxprEqn, given: list[_Sources]) -> _Sources:
+    name, sources = step.primitive.name, _union(given)
+    if name == "exp" and not sources.vectors:
         return sources._replace(positive=sources.small)
-    if step in PRODUCTS and any(own.positive and not own.vectors for own in given):
+    if name in PRODUCTS and any(own.positive and not own.vectors for own in given):
         return sources._replace(scaled=sources.scaled | sources.vectors)
     return sources
 
