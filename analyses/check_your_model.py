@@ -14,7 +14,7 @@ are the schools really? And how can we tell whether a sampler's answer to that i
 | $\theta_j$ | Its true effect |
 | $\mu, \tau$ | The mean and the sd of the true effects |
 
-The numbers are Rubin's eight schools data, as posteriordb gives them.
+The numbers are the eight schools data, as posteriordb gives them.
 """
 
 # %% Imports
@@ -125,7 +125,7 @@ r"""
 study.check("wb.fit", fit)
 
 # %% Code for the checks
-lesson = "Its histograms look plausible, yet it rules out that the schools are much alike."
+lesson = "Its draws look plausible, yet they miss the chance that the schools are nearly alike."
 study.check("NumPyro's NUTS", stock, verdict, expect=("fail", "inconclusive"), teaches=lesson)
 evidence = integrate.quad(joint, 0, np.inf, (sigma, y), epsabs=0)[0]
 agree = np.isclose(np.log(evidence), study.reference(fit).log_evidence, rtol=0, atol=1e-3)

@@ -150,8 +150,7 @@ study.table("The scores", table.round(3), "A trained network's are the medians o
 r"""
 ## Is the computation right?
 
-With hundreds of weights there is no exact answer. The verdict can say only that the chains agree
-about the network's outputs.
+Hidden units can swap places, so the chains are compared by the network's outputs, not its weights.
 """
 
 study.check("Network", fit, expect=splits.expected(study))

@@ -179,8 +179,7 @@ study.figure("predictions", figure, "The test cases, by the stopped network and 
 r"""
 ## Is the computation right?
 
-With hundreds of weights there is no exact answer. The verdict can say only that the chains agree
-about the network's outputs.
+Hidden units can swap places, so the chains are compared by the network's outputs, not its weights.
 """
 
 study.check("Network", fit, expect=splits.expected(study))

@@ -134,7 +134,9 @@ plane.minorticks_off()
 climb.plot(em.log_likelihoods[:15], ".-", color=ESTIMATE)
 climb.set(xlabel="EM step", ylabel="log likelihood", xticks=[0, 5, 10])
 study.figure("strikes", figure, "EM gives one point. The 62 strikes leave a wide posterior.")
-study.marginals("rates", few, "The rates, per day, from 13 strikes, over the exact density.", "rate")
+study.marginals(
+    "rates", few, "The rates, per day, from 13 strikes, over the exact density.", "rate"
+)
 study.moments(few, "rate")
 
 r"""

@@ -117,7 +117,7 @@ misses.set(xlabel="year", ylabel="held out less forecast (ppm)")
 study.figure("forecast", figure, "The forecast's 90% band, and how far each month fell from it.")
 study.say(
     f"The band covers {np.mean((lower < truth) & (truth < upper)):.0%} of the held-out months. "
-    "Their errors move together, so that is nearer to a few trials than to sixty."
+    f"Their errors move together, so that is nearer to a few trials than to {len(truth)}."
 )
 study.marginals("settings", fit, "A in ppm, ℓ in years and σ in ppm, over the exact density.")
 study.moments(fit)

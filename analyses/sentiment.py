@@ -124,7 +124,7 @@ for encoder in ("recurrent", "bidirectional", "attention"):
 table = pd.DataFrame({name: scores.score(each, y[test]) for name, each in predicted.items()}).T
 right = pd.DataFrame({name: each.argmax(axis=1) == y[test] for name, each in predicted.items()})
 gains = right.astype(float).sub(right["bag of words"], axis=0)
-table["gain"] = [f"{gain.mean():+.3f} ± {gain.sem():.3f}" for _, gain in gains.items()]
+table["gain"] = [f"{gain.mean():+.3f}±{gain.sem():.3f}" for _, gain in gains.items()]
 note = (
     "The calibration error is the mean gap between confidence and accuracy. The gain is in "
     "accuracy, over the bag of words, with its standard error."

@@ -162,6 +162,6 @@ r"""
 
 1. Keep six birds, with `.dropna().head(6)`. How far is $\hat{\Sigma}$ from the draws now, and which
    way?
-2. Divide every column by its sd, with `penguins /= penguins.std()`. How much of the gain in
+2. Divide each output by its sd, with `data["y"] /= data["y"].std()`. How much of the gain in
    evidence came only from the outputs' different sizes?
 """

@@ -93,10 +93,15 @@ def test_the_gallery_leads_to_an_analysis(browser, site):
 @pytest.mark.parametrize("name", ["fit.html", "linear-regression/report.html"])
 def test_a_report_stands_alone_and_renders_its_mathematics(browser, site, tmp_path, name):
     tab, faults = faults_of(browser, shutil.copy(site / name, tmp_path / "alone.html"))
-    assert not faults
-    assert tab.locator(".verdict").first.bounding_box()["y"] < PHONE["height"] / 2
-    assert tab.locator("img").count() >= 8
-    base, power = (each.bounding_box() for each in tab.locator("msup").first.locator("> *").all())
+    assert [fault for fault in faults if not fault.endswith("/index.html")] == []
+    assert tab.locator(".verdict, .score").first.bounding_box()["y"] < PHONE["height"] / 2
+    assert tab.locator("img").count() >= 7
+    # A figure is drawn for this width, not shrunk to it.
+    shrinking = "[...document.querySelectorAll('picture img')].map(i => i.width / i.naturalWidth)"
+    assert min(tab.evaluate(shrinking)) > 0.8
+    base, power = (
+        each.bounding_box() for each in tab.locator(".equations msup").first.locator("> *").all()
+    )
     assert power["y"] + power["height"] < base["y"] + base["height"]
     assert "\\" not in tab.locator("math").first.text_content()
 

@@ -127,7 +127,8 @@ def test_a_failure_on_purpose_gives_its_lesson_and_no_advice(analyses, tmp_path)
     verdict = 'Verdict("fail", "none", reasons=("It is off. Ask for more draws.",))'
     analyses(a=f'study.check("x", None, {verdict}, expect="fail", teaches="Modes matter.")')
     assert main(["run", "--out", str(tmp_path)]) == 0
-    shown = (tmp_path / "a" / "report.html").read_text("utf-8").partition("To repeat it")[0]
+    html = (tmp_path / "a" / "report.html").read_text("utf-8")
+    shown = html[html.index('id="check-0"') : html.index("To repeat it")]
     assert all(words in shown for words in ("on purpose. Modes matter.", "It is off."))
     assert not any(words in shown for words in ("more draws", "What to try"))
 

@@ -74,7 +74,7 @@ def test_a_report_answers_its_questions_in_order_and_keeps_names_as_text(fit, tm
         "HalfNormal(scale=1)",
         "numpyro.sample(",
         "How do I know?",
-        "bulk ESS",
+        "How well each was sampled",
         "<dt>seed</dt><dd>0</dd>",
         f"numpyro {numpyro.__version__}",
     ]
@@ -128,7 +128,9 @@ def test_a_plain_function_with_hundreds_of_parameters_shows_the_worst_few(tmp_pa
     assert "~ Normal(loc=1, scale=2.5)" in html
     assert "def many_groups(counts):" in without_colours(html)
     assert "could not be drawn" not in html
-    assert sum("effect[137]" in shown for shown in labels_in_pictures(html)) == 4
+    marginals, *others = labels_in_pictures(html)
+    assert "level" in marginals
+    assert sum("effect[137]" in shown for shown in others) == 3  # ranks, traces and pairs
     assert len(html.encode()) < 3e6
     assert "the first 12 of 201" in fit._repr_html_()
 

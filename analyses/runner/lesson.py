@@ -17,6 +17,7 @@ from workbench.report.page import Beside, Block, Code, Facts, Folded, Heading, P
 CHECKOUT = Path(__file__).resolve().parents[2]  # an installed wheel has no tests
 CITED_TEST = re.compile(r"`(tests/\w+\.py)::(\w+)`")
 THROUGH_A_CITATION = re.compile(r".*?`tests/.*?\n\n|.+", re.DOTALL)
+SAME_FILE_TWICE = re.compile(r"(`tests/\S+`)\s+and\s+\1")
 LAST_EQUATION = re.compile(r"(.*)^(\$\$[^$]+\$\$)", re.DOTALL | re.MULTILINE)
 
 
@@ -36,8 +37,9 @@ def _prose_with_tests(markdown: str) -> Iterator[Block]:
     for part in filter(str.strip, THROUGH_A_CITATION.findall(markdown)):
         sources = {name: cited_test(file, name) for file, name in CITED_TEST.findall(part)}
         if all(sources.values()):
-            yield Prose(CITED_TEST.sub(r"`\1`", part))
-            yield from (Folded(name, [Code(source)]) for name, source in sources.items())
+            yield Prose(SAME_FILE_TWICE.sub(r"\1", CITED_TEST.sub(r"`\1`", part)))
+            for name, source in sources.items():
+                yield Folded(f"The test: {' '.join(name.split('_')[1:])}", [Code(source)])
         else:
             yield Prose(part)
 
