@@ -361,4 +361,5 @@ def test_a_reference_on_a_grid_gets_a_smooth_density(spacing, offset):
 
 def test_a_kernel_reads_as_it_was_typed():
     kernel = (White(1.0) + White(2.0)) * White(3.0)
-    assert re.sub(r"White\(.*?\)", "W", setting_text(kernel)) == "(W + W) × W"
+    typed = "(White(amplitude=1) + White(amplitude=2)) × White(amplitude=3)"
+    assert setting_text(kernel) == typed

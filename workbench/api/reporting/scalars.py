@@ -151,12 +151,13 @@ def _by_importance(fit: Any, draws: Values) -> list[str]:
             derived = {draws[n][0, 0].size for n in sites if kinds[n] == "deterministic"} - {1}
             raw = {n for n in sites if kinds[n] == "latent" and draws[n][0, 0].size in derived}
 
-    def rank(site: str) -> tuple[bool, bool, bool]:
+    def rank(site: str) -> tuple[bool, int, bool]:
         shape = draws[site].shape[2:]
-        is_large = np.prod(shape) > SMALL_SITE
-        return site in raw and (is_large or len(shape) > 1), is_large, len(shape) > 1
+        size = int(np.prod(shape))
+        is_large = size > SMALL_SITE
+        return site in raw and (is_large or len(shape) > 1), size * is_large, site in raw
 
-    return sorted(sites, key=lambda site: (*rank(site), site in raw))
+    return sorted(sites, key=rank)
 
 
 def _in_words(idata: xr.DataTree, site: str, labels: Sequence[Sequence[Any]]) -> Sequence[Any]:

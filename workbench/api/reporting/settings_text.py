@@ -9,7 +9,7 @@ import pandas as pd
 from workbench.api.base_fit import BaseFit
 from workbench.api.reporting.glossary import meanings
 from workbench.contract import Contract
-from workbench.models.kernels import Product, Sum
+from workbench.models.kernels import Factor, Product, Sum
 from workbench.models.parts.linear import Centred
 from workbench.models.parts.text import describe_setting
 from workbench.report.page import Block, Facts, Paragraph, Table
@@ -25,6 +25,7 @@ BY_COLUMN = {
     "input_centre": "typical value",
     "input_spread": "spread",
 }
+IDLE_IN_A_KERNEL = {"name=''", "per_input=False", "units=1"}
 
 
 def settings_blocks(fit: BaseFit) -> list[Block]:
@@ -54,11 +55,9 @@ def settings_blocks(fit: BaseFit) -> list[Block]:
             return "; ".join(f"{key}: {in_words(key, part)}" for key, part in inner.items())
         return setting_text(value)
 
-    known = meanings(fit, settings.keys() - {"intercept"})
-    facts = {
-        name: in_words(name, value) + (f" ({known[name]})" if name in known else "")
-        for name, value in settings.items()
-    }
+    facts = {name: in_words(name, value) for name, value in settings.items()}
+    for name, meaning in meanings(fit, settings.keys() - {"intercept"}).items():
+        facts[name] += "" if facts[name].startswith("by input") else f", for {meaning}"
     words = "The settings, with defaults as they were resolved. A distribution is a prior."
     blocks: list[Block] = [Paragraph(words), Facts(facts)]
     if by_column:
@@ -76,6 +75,9 @@ def setting_text(value: Any) -> str:
         return " × ".join(
             f"({setting_text(s)})" if isinstance(s, Sum) else setting_text(s) for s in sides
         )
+    if isinstance(value, Factor):
+        given = (f"{name}={describe_setting(part)}" for name, part in _fields(value).items())
+        return f"{type(value).__name__}({', '.join(g for g in given if g not in IDLE_IN_A_KERNEL)})"
     return describe_setting(value)
 
 
