@@ -39,8 +39,8 @@ def fit():
     return wb.fit(model, {"X": pd.DataFrame(data["X"], columns=AWKWARD), "y": data["y"]})
 
 
-def written(fit, tmp_path):
-    verdict = fit.report(tmp_path / "fit.html")
+def written(fit, tmp_path, show=None):
+    verdict = fit.report(tmp_path / "fit.html", show=show)
     return verdict, (tmp_path / "fit.html").read_text("utf-8")
 
 
@@ -64,7 +64,7 @@ def with_draws(fit, **sites):
 
 def test_a_report_answers_its_questions_in_order_and_keeps_names_as_text(fit, tmp_path):
     groups = set(fit.idata.children)
-    verdict, html = written(fit, tmp_path)
+    verdict, html = written(fit, tmp_path, show="w")
     parts = [
         "Is the computation right?",
         f"This run would have caught {verdict.resolution}",
@@ -87,7 +87,7 @@ def test_a_report_answers_its_questions_in_order_and_keeps_names_as_text(fit, tm
     labels = labels_in_pictures(html)
     assert len(labels) == 8
     for name in AWKWARD:  # in the marginals, ranks, traces and pairs
-        assert sum(f"w[{name}]" in shown for shown in labels) >= 3
+        assert sum(f"w[{name}]" in shown for shown in labels) == 4
     assert set(fit.idata.children) == groups
     assert not pyplot.get_fignums()
 
@@ -363,3 +363,10 @@ def test_a_kernel_reads_as_it_was_typed():
     kernel = (White(1.0) + White(2.0)) * White(3.0)
     typed = "(White(amplitude=1) + White(amplitude=2)) × White(amplitude=3)"
     assert setting_text(kernel) == typed
+
+
+def test_a_symmetric_matrix_shows_each_entry_once():
+    any_matrix = np.random.default_rng(0).normal(size=(2, 9, 2, 2))
+    symmetric = any_matrix + any_matrix.mT
+    sites = {"a": any_matrix, "s": symmetric, "r": np.where(np.eye(2), 1, symmetric)}
+    assert Scalars.of(as_datatree(sites)).keys[4:] == ["s[0, 0]", "s[0, 1]", "s[1, 1]", "r[0, 1]"]

@@ -32,11 +32,12 @@ def meanings(fit: BaseFit, names: Iterable[str]) -> dict[str, str]:
 
 def baselines(fit: BaseFit) -> dict[str, str]:
     """For each category, the level that the others are measured from."""
-    return {
-        entry.name: f"each level's weight is its difference from the baseline, {entry.levels[0]}"
-        for entry in getattr(fit.encoding, "inputs", ())
-        if entry.levels and entry.has_baseline
-    }
+    found, columns = {}, set(fit.columns or ())
+    for entry in getattr(fit.encoding, "inputs", ()):
+        unweighted = [level for level in entry.levels if f"{entry.name}={level}" not in columns]
+        if len(unweighted) == 1:
+            found[entry.name] = f"each level is measured from the baseline, {unweighted[0]}"
+    return found
 
 
 def target_name(fit: BaseFit, site: str) -> str:

@@ -75,6 +75,8 @@ class Scalars:
                     f"show names {wanted!r}, but the parameters are {', '.join(draws)}. Name one "
                     "of them, or one element as the summary spells it."
                 )
+            if wanted == site:
+                kept = np.setdiff1d(kept, _repeated(draws[site])).tolist()
             total += len(kept)
             kept = kept[:: -(-len(kept) // MOST_OF_A_SITE) or 1]
             columns.append(draws[site].reshape(*draws[site].shape[:2], -1)[..., kept])
@@ -158,6 +160,17 @@ def _by_importance(fit: Any, draws: Values) -> list[str]:
         return site in raw and (is_large or len(shape) > 1), size * is_large, site in raw
 
     return sorted(sites, key=rank)
+
+
+def _repeated(draws: Array) -> Array:
+    """The flat positions in a symmetric matrix that say nothing new: a unit diagonal, and below."""
+    first = draws[0, :2]
+    if first.shape[1:] != (size := first.shape[-1], size) or not np.allclose(
+        first, first.mT, atol=0
+    ):
+        return np.array([], int)
+    has_unit_diagonal = size > 1 and np.allclose(first.diagonal(axis1=1, axis2=2), 1)
+    return np.flatnonzero(np.tri(size, k=0 if has_unit_diagonal else -1))
 
 
 def _in_words(idata: xr.DataTree, site: str, labels: Sequence[Sequence[Any]]) -> Sequence[Any]:

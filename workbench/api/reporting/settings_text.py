@@ -1,6 +1,7 @@
 """A model's settings for a reader: by column name, and in words where they have any."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ BY_COLUMN = {
     "gate_sd": "prior sd of its weight in the gate",
     "units": "unit of its weight",
     "at": "typical value",
+    "mean_row": "typical value",
     "spread": "spread",
     "input_centre": "typical value",
     "input_spread": "spread",
@@ -55,7 +57,12 @@ def settings_blocks(fit: BaseFit) -> list[Block]:
             return "; ".join(f"{key}: {in_words(key, part)}" for key, part in inner.items())
         return setting_text(value)
 
-    facts = {name: in_words(name, value) for name, value in settings.items()}
+    facts = {}
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            facts |= {f"{name}: {key}": setting_text(part) for key, part in value.items()}
+        else:
+            facts[name] = in_words(name, value)
     for name, meaning in meanings(fit, settings.keys() - {"intercept"}).items():
         facts[name] += "" if facts[name].startswith("by input") else f", for {meaning}"
     words = "The settings, with defaults as they were resolved. A distribution is a prior."
