@@ -19,7 +19,7 @@ regression, which minimises $\lambda \, w^\top w + \sum_n (y_n - w^\top x_n)^2$?
 | $\lambda$ | Ridge regression's penalty |
 
 The data is 342 penguins from near Palmer Station. Each column has its mean taken off, so the model
-needs no intercept. $\mathcal{N}(m, S)$ is a Gaussian with mean $m$ and covariance $S$.
+needs no intercept.
 """
 
 # %% Imports

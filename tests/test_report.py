@@ -344,13 +344,15 @@ def test_unmixed_chains_are_not_shown_as_passing_and_are_advised_once(fit):
     assert " ".join(sections.judgement()[0].reasons).count("Ask for more draws.") == 1
 
 
-@pytest.mark.parametrize(("spacing", "offset"), [(0.05, 0), (0.2, 0), (0.5, 0.01), (0.5, 0.2)])
-def test_a_reference_on_a_grid_gets_a_smooth_density(spacing, offset):
-    """Swapping labels folds two grids together, one a little offset from the other."""
-    nodes = np.add.outer([0, offset], np.arange(-5, 5, spacing)).ravel()
+@pytest.mark.parametrize(("spacing", "tilt"), [(0.05, 0), (0.2, 0), (0.5, 0.01), (0.35, 0.06)])
+def test_a_reference_on_a_grid_gets_a_smooth_density(spacing, tilt):
+    """A standard normal, as one coordinate of a tilted grid in two."""
+    along, across = np.meshgrid(np.arange(-5, 5, spacing), np.arange(-5, 5, 0.4))
+    nodes = (np.sqrt(1 - tilt**2) * along + tilt * across).ravel()
+    shares = special.softmax(-(along**2 + across**2).ravel() / 2)
 
     def on_nodes(rng, count):
-        return rng.choice(nodes, (count, 1), p=special.softmax(-(nodes**2) / 2))
+        return rng.choice(nodes, (count, 1), p=shares)
 
     exact = wb.Posterior("a grid", {"w": ()}, np.zeros(1), np.eye(1), on_nodes)
     draws = as_datatree({"w": np.random.default_rng(0).normal(size=(4, 1000))})

@@ -75,17 +75,20 @@ def _exact_cdf(exact: Any, places: list[int], independent: Array, edges: Array) 
 def _cdf_of_draws(draws: Array, edges: int) -> Array:
     """The share below 0, 1, 2 and so on, for draws that are measured in bins.
 
-    Draws from a quadrature sit on its nodes, so bins would catch one node or none by turns. Each
-    node is spread over the gaps near it, by a kernel whose variance is zero.
+    Draws from a quadrature sit on its nodes, so bins would catch many or none by turns. They are
+    spread by a kernel whose variance is zero: over the gaps beside them and, since the rows of a
+    tilted grid make a comb with no gaps, over a part of the peak's width.
     """
     from scipy.special import ndtr
 
+    draws = np.sort(draws)
     if len(np.unique(draws)) > len(draws) / 2:
-        return np.searchsorted(np.sort(draws), np.arange(edges)) / len(draws)
+        return np.searchsorted(draws, np.arange(edges)) / len(draws)
     nodes, counts = np.unique(np.round(draws.clip(-edges, 2 * edges), 1), return_counts=True)
-    gaps = np.diff(nodes)
+    gaps, third = np.diff(nodes), len(draws) // 3
     near = (nodes[1:] >= nodes[:, None] - 1) & (nodes[:-1] <= nodes[:, None] + 1)
-    widths = 0.7 * np.max(near * gaps * (gaps <= WIDEST_STEP), axis=1, initial=0.1)
+    peak = np.clip(np.min(draws[third:] - draws[:-third]) / 2, 0.1, 3.0)
+    widths = 0.7 * np.max(near * gaps * (gaps <= WIDEST_STEP), axis=1, initial=peak)
     z = (np.arange(edges)[:, None] - nodes) / widths
     return np.maximum.accumulate((2 * ndtr(z) - ndtr(z / 2**0.5)) @ counts / len(draws))
 
