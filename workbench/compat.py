@@ -57,7 +57,7 @@ def lower_with(traced: jax.stages.Traced, replacements: Replacements) -> jax.sta
     try:
         from jax._src.interpreters import mlir
 
-        rules = tuple((step, functools.partial(rule, step)) for step in replacements)
+        rules: Any = tuple((step, functools.partial(rule, step)) for step in replacements)
         parameters = mlir.LoweringParameters(override_lowering_rules=rules)
         return traced.lower(_private_parameters=parameters)
     except (ImportError, TypeError, AttributeError, KeyError):
