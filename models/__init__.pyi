@@ -19,5 +19,6 @@ from .mixtures import PoissonMixture as PoissonMixture
 from .network import NeuralNetwork as NeuralNetwork
 from .outputs import MultiOutputRegression as MultiOutputRegression
 from .rbf import RBFRegression as RBFRegression
+from .regression import Regression as Regression
 from .sentences import SentenceClassifier as SentenceClassifier
 from .sign import SignClassifier as SignClassifier

@@ -10,15 +10,25 @@ every inherited member that restates the old one. It keeps those that describe t
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from workbench.exact.posterior import Posterior
-from workbench.results import Prepared, Symmetry
+from workbench.results import Array, Prepared, Symmetry, Values
 
 type Story = Callable[..., object]  # takes the data as keywords, and calls numpyro.sample
 type Method[T] = Callable[..., T] | None  # it takes the data as keywords, after any other arguments
 
 _VETTED: set[type] = set()
+
+
+class Reads(NamedTuple):
+    """The columns of a table that a model names."""
+
+    target: str  # what to call the outcome
+    outcomes: tuple[str, ...]
+    inputs: tuple[str, ...]  # all that new rows need
+    categories: tuple[str, ...]  # these hold labels, even if they are numbers
+    groups: tuple[str, ...]  # so do these, and new rows may bring new ones
 
 
 class Member[T]:
@@ -47,10 +57,21 @@ class Contract:
     any_width = Member(False, restates_story=False)
     intercept = Member[object](True, restates_story=False)  # if False, no level is a baseline
     dims = Member[Mapping[str, tuple[str, ...]]]({}, restates_story=False)
+    dim_labels = Member[Mapping[str, Sequence[Any]]]({}, restates_story=False)
     identified = Member[Sequence[str] | None](None, restates_story=False)
     exact = Member[Method[Posterior]](None, restates_story=False)
 
+    # For a model that takes a table's columns by name
+    named_columns = Member[Reads | None](None, restates_story=False)
+    learn_design = Member[Method[tuple[Story, Values]]](None, restates_story=False)
+    design_rows = Member[Method[Values]](None, restates_story=False)
+    baseline_levels = Member[Sequence[str]]((), restates_story=False)
+    class_scores = Member[Array | None](None, restates_story=False)
+    in_new_group = Member[Method[Array]](None, restates_story=False)
+
     # For the reader
+    printed_lines = Member[Sequence[str]](())
+    summarised = Member[Sequence[str] | None](None)
     mathematics = Member[Sequence[str]](())
     notes = Member[Method[Sequence[str]]](None)
     symmetry = Member[Symmetry | None](None)
@@ -60,6 +81,7 @@ class Contract:
     clean_predictive = Member[Method[tuple[Any, ...]]](None)
     new_outputs = Member[Method[Any]](None)
     prediction = Member[Method[Any]](None)
+    with_new_groups = Member[Method[tuple[Values, Values]]](None)
     pointwise = Member[Method[Any]](None)
     replicate = Member[Method[Any]](None)
 

@@ -18,6 +18,26 @@ if TYPE_CHECKING:
 MOST_STORED = 500_000_000  # numbers in one group of a DataTree: 4 GB
 
 
+def read(
+    model: Story, data: Any, reading: dict[str, Any], *, observed: bool = True
+) -> tuple[Story, Any]:
+    """If the model names its own columns, read them. It then comes back with its design learnt."""
+    if isinstance(model, type) or Contract(model).named_columns is None or are_arguments(data):
+        if reading:
+            raise TypeError(f"Unexpected option {next(iter(reading))!r}: no table is read.")
+        return model, data
+    from workbench.api.formulas import read_for
+
+    return read_for(model, data, reading, observed=observed)
+
+
+def are_arguments(data: Any) -> bool:
+    """Whether these are a formula model's own arrays. A column called X would have one axis."""
+    if (table := as_table(data)) is not None:
+        return table.inputs is not None
+    return isinstance(data, Mapping) and np.ndim(data.get("X")) == 2
+
+
 def prepare(model: Story, data: Data | None, *, observed: bool = True) -> Prepared:
     """Return the resolved model and private copies of its data.
 
@@ -29,6 +49,7 @@ def prepare(model: Story, data: Data | None, *, observed: bool = True) -> Prepar
         raise TypeError(
             f"The model must be a NumPyro function or a model, got {type(model).__name__}."
         )
+    model, data = read(model, data, {}, observed=observed)
     if data is not None and not isinstance(data, Mapping):
         raise TypeError(
             f"The data must be a dict of the model's arguments, such as {{'X': X, 'y': y}}, "

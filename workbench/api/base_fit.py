@@ -1,6 +1,6 @@
 """A fit's draws, and all that follows from them alone. Checks, plots and files build on this."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, is_dataclass
 from functools import cached_property
 from typing import Any
@@ -17,11 +17,13 @@ from workbench.api.prediction.blocks import Blocks
 from workbench.api.prediction.functions import function_predictor
 from workbench.api.prediction.predictor import Predictor
 from workbench.api.prediction.results import predict
-from workbench.api.summary import summarise
+from workbench.api.summary import abridged, baselines_text, summarise
 from workbench.checks.draws.alarms import alarm
 from workbench.contract import Contract
-from workbench.data.encoding import Encoding
+from workbench.data.cells import Cells
+from workbench.data.encoding import Encoding, as_frame
 from workbench.data.table import Table
+from workbench.data.values import Column
 from workbench.models.parts.text import describe_setting
 from workbench.results import Array, Values
 from workbench.stories.batching import over_draws
@@ -44,6 +46,7 @@ class BaseFit:
     encoding: Encoding | None = None  # how a table's columns became X
     complete: Array | None = None  # for each row of the table, whether it was used
     dropped: Array | None = None  # the table's lines or rows that had a missing value
+    inputs: Values | None = None  # a formula's input columns: numbers, or positions among levels
 
     @property
     def draws(self) -> Values:
@@ -57,10 +60,9 @@ class BaseFit:
 
     @property
     def identified(self) -> list[str]:
-        """The sites worth summarising and diagnosing. A network's weights, for one, are not."""
-        declared = Contract(self.model).identified or self.sites
-        stored = self.idata["posterior"].variables
-        return [n for n in declared if stored_name(n) in stored and not is_imputed(n, self.sites)]
+        """The sites worth summarising. A network's weights are not, nor a group's many effects."""
+        contract = Contract(self.model)
+        return self._stored(contract.summarised or contract.identified or self.sites)
 
     @property
     def alarm(self) -> str:
@@ -68,14 +70,18 @@ class BaseFit:
         draws, statistics = self.draws, self.idata.children.get("sample_stats")
         diverging = None if statistics is None else statistics.variables.get("diverging")
         latent = [name for name, site in self.sites.items() if site.kind == "latent"]
-        shown = {name: draws[name] for name in self.identified}
+        diagnosed = Contract(self.model).identified or self.sites
+        shown = {name: draws[name] for name in self._stored(diagnosed)}
         return alarm(shown, latent, None if diverging is None else diverging.to_numpy())
 
     def summary(self, probability: float = 0.9, **options: Any) -> pd.DataFrame:
         """Return ArviZ's summary, rounded by Monte Carlo error. `options` go to `az.summary`."""
-        return summarise(
-            self.idata, list(map(stored_name, self.identified)), probability, **options
-        )
+        contract, shown = Contract(self.model), self.identified
+        table = summarise(self.idata, list(map(stored_name, shown)), probability, **options)
+        if contract.summarised and "var_names" not in options:
+            others = [name for name in self._stored(contract.identified or ()) if name not in shown]
+            table = abridged(table, self.idata, contract.baseline_levels, others)
+        return table
 
     def predict(self, new: Any, *, site: str | None = None, **reading: Any) -> Any:
         """Predict a new observation, noise included, for each row of `new`.
@@ -91,6 +97,8 @@ class BaseFit:
             if reading:
                 raise TypeError(f"Unexpected option {next(iter(reading))!r}: no table is read.")
             return self._predict_arrays(new, site)
+        if self.inputs is not None:
+            return self._predict_formula(*self.encoding.read(new, **reading), site)
         X, complete = self.encoding.encode(new, **reading)
         # With no complete row, a training row stands in to give the result its form.
         result = self._predict_arrays({"X": X if len(X) else self.data["X"][:1]}, site)
@@ -118,10 +126,14 @@ class BaseFit:
         name = Contract(self.model).name
         drawn = f"{sizes['chain']} chains of {sizes['draw']:,} draws"
         lines = [f"Fit of {name}: {drawn} of {', '.join(self.identified)}"]
-        if is_dataclass(self.model):
+        if description := Contract(self.model).printed_lines:
+            lines += description
+        elif is_dataclass(self.model):
             lines.append(describe_setting(self.model))
         if self.classes is not None:
             lines.append(f"Classes, in order: {', '.join(map(str, self.classes))}.")
+        if baselines := Contract(self.model).baseline_levels:
+            lines.append(baselines_text(baselines))
         if warning := self.alarm:
             lines.insert(1, f"WARNING: {warning}")
         return "\n".join([*lines, *self.notes])
@@ -143,23 +155,54 @@ class BaseFit:
         """Which sites make up the likelihood, and how each is masked, weighted or censored."""
         return Likelihood.of(self.model, self.data, self.latent_draws())
 
-    def _predict_arrays(self, new: Any, site: str | None) -> Any:
+    def blocks(self, new: Any, site: str | None = None) -> Blocks:
+        """New arrays, checked and ready for any function of a draw to be run over them."""
+        contract = Contract(self.model)
         latent = {n: v for n, v in self.latent_draws().items() if not is_imputed(n, self.sites)}
-        if not Contract(self.model).prepare:
+        if not contract.prepare:
             new = {"X": new.X} if isinstance(new, Table) else new
             predictor = function_predictor(self.model, self.sites, self.data, new, site)
-            return predict(Blocks(predictor, latent, {}), None)
+            return Blocks(predictor, latent, {})
         if site not in (None, *self.observed):
             raise ValueError(f"Pass site=, one of the observed sites {self.observed}.")
         rows, shared = new_rows.checked_arguments(self.model, new, self.data, self.columns)
-        contract = Contract(self.model)
+        has_new_groups = bool(contract.in_new_group and contract.in_new_group(**rows).any())
+        if has_new_groups and not contract.with_new_groups:
+            raise ValueError(f"{contract.name} tells its own story, so it cannot predict new groups.")
+        data = self.data if contract.predictive else shared
         predictor = Predictor(
-            self.model, self.data if contract.predictive else shared, site or self.observed[0]
+            self.model, data, site or self.observed[0], has_new_groups=has_new_groups
         )
-        result = predict(Blocks(predictor, latent, rows), self.classes)
-        if contract.any_width or "X" not in rows:
+        return Blocks(predictor, latent, rows)
+
+    def _stored(self, sites: Iterable[str]) -> list[str]:
+        stored = self.idata["posterior"].variables
+        return [n for n in sites if stored_name(n) in stored and not is_imputed(n, self.sites)]
+
+    def _predict_arrays(self, new: Any, site: str | None) -> Any:
+        contract, blocks = Contract(self.model), self.blocks(new, site)
+        result = predict(blocks, self.classes)
+        if contract.in_new_group:
+            result = new_rows.flag_new_groups(result, contract.in_new_group(**blocks.rows))
+        if contract.any_width or "X" not in blocks.rows:
             return result
-        return new_rows.flag_extrapolation(result, rows["X"], self.data["X"])
+        return new_rows.flag_extrapolation(result, blocks.rows["X"], self.data["X"])
+
+    def _predict_formula(
+        self, cells: Cells, columns: dict[str, Column], complete: Array, site: str | None
+    ) -> Any:
+        if not complete.any():
+            first = {name: values[:1] for name, values in self.data.items()}
+            return new_rows.with_gaps(self._predict_arrays(first, site), complete)
+        frame = as_frame(cells, columns, complete)
+        result = self._predict_arrays(self.model.design_rows(frame), site)
+        # The inputs have a range of their own, which products and logs of them would disguise.
+        numeric = [name for name, column in columns.items() if column.kind != "category"]
+        trained = pd.DataFrame(self.inputs, range(len(self.data["X"])))
+        result = new_rows.flag_extrapolation(
+            result, frame[numeric].to_numpy(float), trained[numeric].to_numpy(float)
+        )
+        return new_rows.with_gaps(result, complete)
 
     def _at_each_draw(self, group: str, function: Any, draws: Any) -> Values:
         """Something for each observation, as (chain, draw, ...)."""

@@ -79,13 +79,14 @@ class Calibration(Verdict):
 
 def calibrate(
     model: Story,
-    data: Data | None = None,
+    data: Any = None,
     *,
     simulations: int = 500,
     seed: int = 0,
     chains: int = 2,
     executor: Executor | None = None,
     progress: bool | None = None,
+    **reading: Any,
 ) -> Calibration:
     """Fit many data sets simulated from the prior, and check that the truth ranks uniformly.
 
@@ -100,6 +101,7 @@ def calibrate(
         chains: For each fit.
         executor: Where the fits run; by default, on this machine's cores.
         progress: Whether to show a bar. By default, when standard error is a terminal.
+        reading: For a `Regression`, `wb.table`'s options for reading its file.
 
     Example:
         >>> wb.calibrate(*wb.models.LinearRegression.example(), simulations=20).status
@@ -117,6 +119,7 @@ def calibrate(
             "This executor forks its workers, and JAX hangs after a fork. Use "
             "ProcessPoolExecutor(mp_context=multiprocessing.get_context('spawn'))."
         )
+    model, data = arguments.read(model, data, reading, observed=False)
     experiment = Experiment(*_resolve(model, data), seed, chains)
     with explaining_float_codes(experiment.model, experiment.data):
         compiled = compile_experiment(experiment)

@@ -37,7 +37,7 @@ def name_axes(
 ) -> tuple[dict[str, tuple[str, ...]], dict[str, Sequence[Any]]]:
     """Name each site's axes as the user or the model says, else after its plates or the site.
 
-    Also return the user's labels, once they are known to fit.
+    Also return the model's labels and the user's, once those are known to fit.
     """
     for name, given in dims.items():
         if name not in sites:
@@ -66,7 +66,7 @@ def name_axes(
     known = {dim for own in named.values() for dim in own}
     for dim in coords.keys() - known:
         raise ValueError(f"coords names {dim!r}, but the dimensions are {sorted(known)}.")
-    return named, {dim: list(labels) for dim, labels in coords.items()}
+    return named, {dim: list(labels) for dim, labels in {**Contract(model).dim_labels, **coords}.items()}
 
 
 class Groups:

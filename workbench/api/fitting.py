@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 def fit(
     model: Story,
-    data: Data | None = None,
+    data: Any = None,
     *,
     seed: int = 0,
     chains: int = 4,
@@ -43,12 +43,14 @@ def fit(
     coords: Mapping[str, Sequence[Any]] | None = None,
     dims: Mapping[str, Sequence[str]] | None = None,
     progress: bool | None = None,
+    **reading: Any,
 ) -> "Fit":
     """Draw from the posterior p(θ | data) ∝ p(θ) p(data | θ) by NUTS.
 
     Args:
         model: One of `workbench.models`, or any NumPyro function.
-        data: A `wb.table`, or a dict of the model's keyword arguments.
+        data: A `wb.table`, or a dict of the model's keyword arguments. `Regression` takes a file's
+            path or a data frame, and `reading` then holds `wb.table`'s options for reading it.
         seed: The same seed and data give the same draws.
         chains, draws: How many chains, and how many draws each keeps.
         target_accept: By default it starts at 0.8, and rises if transitions diverge.
@@ -72,6 +74,7 @@ def fit(
     )
     if target_accept is not None and not 0 < target_accept < 1:
         raise ValueError(f"target_accept must lie between 0 and 1, got {target_accept}.")
+    model, data = arguments.read(model, data, reading)
     table = arguments.as_table(data)
     if table and Contract(model).intercept is False:
         data = table = table.without_baseline()
@@ -119,9 +122,8 @@ def fit(
     if table is None:
         return result
     notes = (*table.notes, *notes)
-    return replace(
-        result, notes=notes, encoding=table.encoding, complete=table.complete, dropped=table.dropped
-    )
+    kept = {name: getattr(table, name) for name in ("encoding", "complete", "dropped", "inputs")}
+    return replace(result, notes=notes, **kept)
 
 
 def _seed_for(seed: int, model: Story, data: Values) -> np.random.SeedSequence:

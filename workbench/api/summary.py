@@ -1,11 +1,15 @@
 """ArviZ's summary, rounded by Monte Carlo error."""
 
 import shutil
+from collections.abc import Sequence
+from html import escape
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+
+from workbench.data.cells import listing
 
 
 class Summary(pd.DataFrame):
@@ -13,7 +17,12 @@ class Summary(pd.DataFrame):
 
     def __repr__(self) -> str:
         rows = {name: pd.get_option(f"display.{name}") for name in ("max_rows", "min_rows")}
-        return str(self.to_string(line_width=shutil.get_terminal_size().columns, **rows))
+        table = self.to_string(line_width=shutil.get_terminal_size().columns, **rows)
+        return "\n".join([table, *self.attrs.get("remarks", ())])
+
+    def _repr_html_(self) -> str:
+        remarks = (f"<p>{escape(words)}</p>" for words in self.attrs.get("remarks", ()))
+        return "".join([super()._repr_html_() or "", *remarks])
 
 
 def summarise(
@@ -42,6 +51,27 @@ def summarise(
             ]
             table[column] = list(map(_rounded, table[column], errors))
     return table
+
+
+def abridged(
+    table: pd.DataFrame, idata: xr.DataTree, baselines: Sequence[str], others: Sequence[str]
+) -> pd.DataFrame:
+    """Show each correlation once, and say what the table measures from and what it leaves out."""
+    repeated = []
+    for name, site in idata["posterior"].data_vars.items():
+        if str(name).endswith("_correlation") and site.ndim == 4:
+            terms = site[site.dims[2]].to_numpy()
+            repeated += [f"{name}[{a}, {b}]" for at, a in enumerate(terms) for b in terms[: at + 1]]
+    table = Summary(table.drop(repeated, errors="ignore"))
+    remarks = [baselines_text(baselines)] if baselines else []
+    if others:
+        remarks.append(f"The rest are in fit.summary(var_names={list(others)}).")
+    table.attrs["remarks"] = remarks
+    return table
+
+
+def baselines_text(baselines: Sequence[str]) -> str:
+    return f"Baseline levels: {listing(baselines, 30)}."
 
 
 def _rounded(value: float, error: float) -> float:

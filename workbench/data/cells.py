@@ -20,6 +20,10 @@ LABEL_COLUMNS = 3
 INVISIBLE = "[\x00\u200b-\u200f\u2060\ufeff]"
 
 
+class NoSuchColumn(ValueError):
+    """A table lacks a column that was asked for."""
+
+
 @dataclass(frozen=True)
 class Spelling:
     """How a source writes its values. None leaves a choice to the cells themselves."""
@@ -58,6 +62,10 @@ class Cells:
 
     def filled(self) -> Self:
         return self.take(~self.empty) if self.empty.any() else self
+
+    def left_out(self, kept: Array) -> Array:
+        """What `dropped` calls the rows that were not kept."""
+        return (self.places if self.labels is None else self.labels)[~kept]
 
     def release(self, name: str) -> None:
         """Let go of a column once it is read: its text takes more room than its numbers."""
@@ -133,7 +141,7 @@ def choose(header: Sequence[str], wanted: Sequence[str], others: bool) -> dict[s
             ]
             hint = f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
             present = listing([name for name in names if name], 30)
-            raise ValueError(f"There is no column {name!r}.{hint} The columns are: {present}.")
+            raise NoSuchColumn(f"There is no column {name!r}.{hint} The columns are: {present}.")
         if len(found) > 1:
             numbers = " and ".join(str(position + 1) for position in found[:5])
             raise ValueError(f"Columns {numbers} are each called {name!r}. Rename all but one.")

@@ -1,8 +1,8 @@
 """How named columns become the columns of X. It is learnt once, and kept with the fit."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,8 @@ from workbench.data import limits
 from workbench.data.cells import Cells, Kind, Spelling, listing
 from workbench.data.sources import read_cells
 from workbench.data.totals import without_footer
-from workbench.data.values import Column, convert_plain_numbers, read_column
-from workbench.results import Array
+from workbench.data.values import Column, convert_plain_numbers, read_column, without_marks_among_ids
+from workbench.results import Array, Values
 
 BLOCK_ROWS = 8192  # columns become rows quickly only while they fit the processor's cache
 
@@ -27,6 +27,7 @@ class Input:
     has_baseline: bool = True  # whether the first level goes without an indicator
     decimal: str | None = None  # these two say how the training file spelt the column
     dayfirst: bool | None = None
+    is_group: bool = False  # whether new rows may have new levels
 
     @property
     def columns(self) -> list[str]:
@@ -34,19 +35,34 @@ class Input:
             return [self.name]
         return [f"{self.name}={level}" for level in self.levels[self.has_baseline :]]
 
+    @classmethod
+    def of(cls, name: str, column: Column) -> Self:
+        levels = tuple(getattr(column.values, "categories", ()))
+        return cls(name, column.kind, levels, decimal=column.decimal, dayfirst=column.dayfirst)
+
     def read(self, cells: Cells, spelling: Spelling) -> Column:
         """Read this column from new rows, with its levels as they were in training."""
         trained = Spelling(self.decimal, self.dayfirst)
         column = read_column(cells, self.name, spelling, self.kind, trained)
+        if self.kind == "category":
+            column = without_marks_among_ids(column, self.levels)
         if not isinstance(given := column.values, pd.Categorical):
             return column
-        positions = np.array([*map(self._position, given.categories), -1])[given.codes]
+        found, levels = self._positions(given.categories), self.levels
+        if self.is_group:
+            new = given.categories[found < 0]
+            found[found < 0], levels = len(levels) + np.arange(len(new)), (*levels, *new)
+        positions = np.append(found, -1)[given.codes]
         if (unseen := (positions < 0) & ~column.missing).any():
             raise ValueError(
                 f"{cells.first(self.name, unseen)}, a level that the fit has not seen. "
                 f"It knows {listing(self.levels)}."
             )
-        return Column("category", pd.Categorical.from_codes(positions, self.levels))
+        return Column("category", pd.Categorical.from_codes(positions, levels))
+
+    def plain(self, values: pd.Series) -> Array:
+        """Numbers as they are, and levels as their positions."""
+        return np.array(values.cat.codes if self.kind == "category" else values)
 
     def expand(self, values: Array | pd.Categorical) -> Array:
         """The values of this input's columns of X, a row for each."""
@@ -55,11 +71,12 @@ class Input:
             return np.asarray(values.codes == indicated[:, None])
         return values
 
-    def _position(self, level: str) -> int:
-        if level in self.levels:
-            return self.levels.index(level)
-        alike = [at for at, own in enumerate(self.levels) if own.casefold() == level.casefold()]
-        return alike[0] if len(alike) == 1 else -1
+    def _positions(self, labels: Iterable[str]) -> Array:
+        """A label may differ from one level in its case or its leading zeros. Otherwise it is -1."""
+        exact, loose = {level: at for at, level in enumerate(self.levels)}, dict[str, int]()
+        for level, at in exact.items():
+            loose[_loosely(level)] = -1 if _loosely(level) in loose else at
+        return np.array([exact.get(each, loose.get(_loosely(each), -1)) for each in labels], int)
 
 
 @dataclass(frozen=True)
@@ -92,7 +109,22 @@ class Encoding:
             done += len(part)
         return X
 
-    def encode(
+    def encode(self, source: Any, **reading: Any) -> tuple[Array, Array]:
+        """Return X for the complete rows of a new table, and which rows those are."""
+        _, columns, complete = self.read(source, **reading)
+        return self.matrix(columns, complete), complete
+
+    def decode(self, X: Array) -> Values:
+        """Each input's numbers, or its levels' positions."""
+        ends = np.cumsum([len(entry.columns) for entry in self.inputs])
+        return {
+            entry.name: (own @ np.arange(entry.has_baseline, len(entry.levels))).astype(int)
+            if entry.kind == "category"
+            else own[:, 0]
+            for entry, own in zip(self.inputs, np.split(X, ends[:-1], axis=1), strict=True)
+        }
+
+    def read(
         self,
         source: Any,
         *,
@@ -101,8 +133,8 @@ class Encoding:
         missing: Any = (),
         encoding: str | None = None,
         sheet: str | None = None,
-    ) -> tuple[Array, Array]:
-        """Return X for the complete rows of a new table, and which rows those are."""
+    ) -> tuple[Cells, dict[str, Column], Array]:
+        """Return a new table's rows, its input columns, and which rows are complete."""
         own = Spelling(decimal, dayfirst, missing)
         spelling = Spelling(decimal, dayfirst, (*self.missing, *own.missing))
         names = [entry.name for entry in self.inputs]
@@ -112,9 +144,19 @@ class Encoding:
         convert_plain_numbers(cells, [e.name for e in self.inputs if e.kind == "number"], spelling)
         levels = {entry.name: entry.levels for entry in self.inputs if entry.levels}
         cells = without_footer(cells, spelling, levels)
-        columns = {}
+        columns, complete = {}, np.ones(len(cells.places), bool)
         for entry in self.inputs:
             columns[entry.name] = entry.read(cells, spelling)
+            complete &= ~columns[entry.name].missing
             cells.release(entry.name)
-        complete = ~np.any([column.missing for column in columns.values()], axis=0)
-        return self.matrix(columns, complete), complete
+        return cells, columns, complete
+
+
+def as_frame(cells: Cells, columns: Mapping[str, Column], kept: Array) -> pd.DataFrame:
+    """The `kept` rows, indexed by the places that messages should give for them."""
+    values = {name: column.values[kept] for name, column in columns.items()}
+    return pd.DataFrame(values, pd.Index(cells.places[kept], name=cells.unit), copy=False)
+
+
+def _loosely(label: str) -> str:
+    return label.lstrip("0") if label.isdecimal() else label.casefold()

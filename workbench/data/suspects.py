@@ -18,16 +18,17 @@ SERIAL_DATES = (32_874, 51_136)  # 1990 to 2040, as spreadsheets count days
 CODE_NAME = re.compile(r"(?i)(.*[\W_])?(zip|(zip|post|postal)?code|plz|fips|phone)")
 
 
-def check_levels(name: str, levels: list[str], rows: int, declared: bool) -> list[str]:
+def check_count(name: str, levels: list[str], rows: int, declared: bool) -> None:
     if not declared and len(levels) > max(FEW_LEVELS, rows / 2):
         raise ValueError(
             f"Column {name!r} looks like an ID or free text: it has {len(levels):,} different "
-            f"values in {rows:,} rows ({listing(levels, 3)}). Leave it out by naming the inputs "
-            "in x, or list it under categorical."
+            f"values in {rows:,} rows ({listing(levels, 3)}). Leave it out of the inputs, or list "
+            "it under categorical."
         )
     limits.check_limit(f"Column {name!r}", len(levels), "levels", limits.MOST_LEVELS)
-    if declared:
-        return []
+
+
+def check_spelling(name: str, levels: list[str]) -> list[str]:
     seen: dict[str, str] = {}
     for level in levels:
         if (other := seen.setdefault(level.casefold(), level)) != level:

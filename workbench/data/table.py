@@ -20,8 +20,8 @@ from workbench.data.cells import (
 from workbench.data.encoding import Encoding, Input
 from workbench.data.sources import read_cells
 from workbench.data.totals import without_totals
-from workbench.data.values import Column, convert_plain_numbers, read_column
-from workbench.results import Array
+from workbench.data.values import Column, convert_plain_numbers, read_column, without_marks_among_ids
+from workbench.results import Array, Values
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,6 +38,7 @@ class Table(Mapping[str, Array]):
     complete: Array  # for each row of the source, whether it was kept
     dropped: Array
     notes: tuple[str, ...] = ()
+    inputs: Values | None = None  # the input columns, where X cannot give them back
 
     @property
     def columns(self) -> list[str]:
@@ -105,18 +106,9 @@ def table(
     cells = read_cells(source, wanted, x is None, encoding, sheet)
     if len(cells.columns) == len(targets):
         raise ValueError("There is no column to use as an input. Name at least one in x.")
-    declared = _declared(cells, categorical)
-    cells = _data_rows(cells, spelling, declared)
-    columns, codes = _read_columns(cells, spelling, declared)
-    kept, notes = _complete_rows(cells, columns)
-    for name, column in columns.items():
-        if isinstance(column.values, pd.Categorical):
-            counts = np.bincount(column.values.codes[kept])
-            present = column.values.categories[np.flatnonzero(counts)]
-            columns[name] = column._replace(values=column.values.set_categories(present))
-            notes += suspects.check_levels(name, list(present), int(kept.sum()), name in declared)
+    cells, columns, codes, kept, notes = complete_columns(cells, spelling, categorical)
     target = _target(targets[0], columns.pop(targets[0]), kept) if targets else None
-    inputs = tuple(_input(name, column) for name, column in columns.items())
+    inputs = tuple(Input.of(name, column) for name, column in columns.items())
     learnt = Encoding(inputs, targets[0] if targets else None, tuple(spelling.missing))
     if not learnt.columns:
         raise ValueError(f"No input varies: {listing(list(columns))} has only one level.")
@@ -125,8 +117,37 @@ def table(
         if x is None:
             notes += suspects.check_quantity(name, column, kept, codes.get(name))
     X = learnt.matrix(columns, kept)
-    dropped = (cells.places if cells.labels is None else cells.labels)[~kept]
-    return Table(X, target, learnt, kept, dropped, (*cells.notes, *notes))
+    return Table(X, target, learnt, kept, cells.left_out(kept), tuple(notes))
+
+
+def complete_columns(
+    cells: Cells,
+    spelling: Spelling,
+    categorical: str | Sequence[str],
+    categories: Sequence[str] = (),
+    groups: Sequence[str] = (),
+) -> tuple[Cells, dict[str, Column], dict[str, str], Array, list[str]]:
+    """Return the rows of data, their columns and padded codes, which are complete, and notes.
+
+    A formula's `categories` and `groups` are labels too, but are still checked for slips.
+    """
+    declared = _declared(cells, categorical)
+    labelled = {*declared, *categories, *groups}
+    cells = _data_rows(cells, spelling, labelled)
+    columns, codes = _read_columns(cells, spelling, labelled)
+    for name in (labelled - declared) & columns.keys():
+        columns[name] = without_marks_among_ids(columns[name])
+    kept, notes = _complete_rows(cells, columns)
+    for name, column in columns.items():
+        if isinstance(column.values, pd.Categorical):
+            counts = np.bincount(column.values.codes[kept])
+            present = column.values.categories[np.flatnonzero(counts)]
+            columns[name] = column._replace(values=column.values.set_categories(present))
+            if name not in groups:
+                suspects.check_count(name, list(present), int(kept.sum()), name in labelled)
+            if name not in declared:
+                notes += suspects.check_spelling(name, list(present))
+    return cells, columns, codes, kept, [*cells.notes, *notes]
 
 
 def read_frame(
@@ -201,11 +222,6 @@ def _complete_rows(cells: Cells, columns: dict[str, Column]) -> tuple[Array, lis
         f"Left out {dropped.sum():,} of {len(dropped):,} rows for a missing value ({counts}): "
         f"{cells.unit}{plural} {listing(cells.places[dropped].tolist())}."
     ]
-
-
-def _input(name: str, column: Column) -> Input:
-    levels = tuple(getattr(column.values, "categories", ()))
-    return Input(name, column.kind, levels, decimal=column.decimal, dayfirst=column.dayfirst)
 
 
 def _target(name: str, column: Column, kept: Array) -> Array:

@@ -1,6 +1,6 @@
 """Decide what a column holds, and read it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -125,7 +125,17 @@ def _category(series: pd.Series, spelling: Spelling) -> Column:
             levels.sort(key=float)
         levels.sort(key=lambda level: level.lower() in NO_VALUE)  # NA makes a poor baseline
     positions = np.append(pd.Index(levels, dtype=str).get_indexer(words), -1)
-    return Column("category", pd.Categorical.from_codes(positions[codes], levels))
+    ordered = bool(declared and series.array.ordered)
+    return Column("category", pd.Categorical.from_codes(positions[codes], levels, ordered))
+
+
+def without_marks_among_ids(column: Column, known: Sequence[str] = ()) -> Column:
+    """Where the labels are numbers, NA marks a missing one, as it does among any numbers."""
+    levels = column.values.categories  # type: ignore[union-attr]
+    is_mark = levels.str.lower().isin(NO_VALUE)
+    if is_mark.any() and numbers.are_numbers(pd.Series(known or levels[~is_mark])).all():
+        return column._replace(values=pd.Categorical(column.values).remove_categories(levels[is_mark]))
+    return column
 
 
 def _cell_by_cell(

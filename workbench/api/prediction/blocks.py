@@ -92,7 +92,8 @@ class Blocks:
 
     @cached_property
     def _draws(self) -> Draw:
-        return Draw(self.latent, keys_from(self.seed, self.draw_count))
+        keys = keys_from(self.seed, self.draw_count)
+        return Draw(self.latent, keys, ~keys if self.predictor.has_new_groups else None)
 
     @property
     def _row_count(self) -> int:

@@ -11,9 +11,19 @@ from workbench.checks.mistakes.lint import lint_forwards
 from workbench.contract import Contract, Story
 from workbench.data.encoding import Encoding
 from workbench.data.table import Table
-from workbench.results import Array, Values
+from workbench.results import Array, Classification, Prediction, Values
 
 FAR = 0.25  # how far past the training range a row is flagged, as a share of that range
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class GroupPrediction(Prediction):
+    new_group: Array  # the rows with a level that the fit has not seen, which got a fresh effect
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class GroupClassification(Classification):
+    new_group: Array
 
 
 def is_arrays(new: Any, encoding: Encoding) -> bool:
@@ -23,7 +33,7 @@ def is_arrays(new: Any, encoding: Encoding) -> bool:
             raise ValueError("That table is encoded differently. Pass its file or data frame.")
         return True
     names = {entry.name for entry in encoding.inputs}
-    return isinstance(new, Mapping) and "X" in new and "X" not in names
+    return isinstance(new, Mapping) and "X" in new and ("X" not in names or np.ndim(new["X"]) == 2)
 
 
 def checked_arguments(
@@ -58,12 +68,17 @@ def checked_arguments(
     return rows, {name: value for name, value in data.items() if name not in rows}
 
 
+def flag_new_groups(result: Any, is_new: Array) -> Any:
+    kind = GroupClassification if isinstance(result, Classification) else GroupPrediction
+    return kind(**vars(result), new_group=is_new)
+
+
 def flag_extrapolation(result: Any, X: Array, trained: Array) -> Any:
     if not hasattr(result, "extrapolated"):
         return result
     low, high = trained.min(axis=0), trained.max(axis=0)
     lowest, highest = low - FAR * (high - low), high + FAR * (high - low)
-    far = np.logical_or(lowest > X, highest < X).reshape(len(X), -1).any(axis=1)
+    far = np.logical_or(lowest > X, highest < X).any(axis=tuple(range(1, X.ndim)))
     return dataclasses.replace(result, extrapolated=far)
 
 

@@ -24,6 +24,7 @@ class Draw(NamedTuple):
 
     values: Values
     key: Any
+    shared_key: Any = None  # the same in every block of rows, as a new group's effect must be
 
 
 class Moments(NamedTuple):
@@ -50,6 +51,7 @@ class Predictor:
     data: dict[str, Any]
     site: str
     trusts_formulas: bool = True  # for the moments
+    has_new_groups: bool = False
 
     def distribution(self, draw: Draw, rows: Values) -> Any:
         if predictive := Contract(self.model).predictive:
@@ -85,6 +87,9 @@ class Predictor:
 
     def _sites(self, draw: Draw, rows: Values, *, drawn: bool = False) -> dict[str, Any]:
         key = as_key(draw.key)
+        if self.has_new_groups:
+            values, rows = self.model.with_new_groups(as_key(draw.shared_key), draw.values, **rows)
+            draw = draw._replace(values=values)
 
         def value_of(site: Message) -> Any:
             if is_latent(site) and site["name"] in draw.values:

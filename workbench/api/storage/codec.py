@@ -67,6 +67,11 @@ def model_class(name: str, fields: Iterable[str] = ()) -> Any:
     return None
 
 
+def _design_class() -> Any:
+    """Its formula is parsed again on loading, over the same closed list of functions."""
+    return import_module(f"{models.__name__}.formula.design").Design
+
+
 def _fields(kind: Any) -> list[str]:
     return [field.name for field in dataclasses.fields(kind) if field.init]
 
@@ -91,6 +96,8 @@ def encode(value: Any, arrays: dict[str, Array]) -> Any:
     if is_ours(value):
         settings = {field: getattr(value, field) for field in _fields(type(value))}
         return {"class": name, "settings": each(settings)}
+    if name == "Design" and type(value) is _design_class():
+        return {"design": each(value.learnt)}
     if compat.is_inverse(value):
         return {"inverse": encode(value.inv, arrays)}
     if named := [name for name, fixed in _named_constraints().items() if fixed is value]:
@@ -143,6 +150,8 @@ def decode(value: Any, arrays: Mapping[str, Array]) -> Any:
             return np.array(values, None if "U" in dtype else dtype).reshape(shape)
         case {"class": name, "settings": settings}:
             return _build(model_class(name, settings), name, each(settings))
+        case {"design": learnt}:
+            return _design_class()(**each(learnt))
         case {"distribution": name, "settings": settings}:
             return _build(numpyro_class("distribution", name), name, each(settings))
         case {"transform": name, "settings": settings}:

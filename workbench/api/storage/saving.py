@@ -22,7 +22,7 @@ from workbench.stories.sites import Site, describe
 
 FORMAT = 1
 LIBRARIES = ("workbench", "jax", "numpyro", "numpy", "scipy", "arviz", "xarray")
-PLAIN_FIELDS = ("data", "classes", "columns", "notes", "complete", "dropped")
+PLAIN_FIELDS = ("data", "classes", "columns", "notes", "complete", "dropped", "inputs")
 
 
 def save(fit: BaseFit, path: str | os.PathLike[str]) -> None:
@@ -54,6 +54,7 @@ def read(path: str | os.PathLike[str], model: Story | None) -> BaseFit:
     try:
         arrays = {str(name): array.to_numpy() for name, array in stored.data_vars.items()}
         saved = {k: codec.decode(v, arrays) for k, v in json.loads(stored.attrs["fit"]).items()}
+        saved.setdefault("inputs", None)
         versions = json.loads(stored.attrs["versions"]).items()
         idata.attrs = saved["attrs"]
         idata.attrs.setdefault("first_saved_with", ", ".join(f"{n} {v}" for n, v in versions))
