@@ -156,6 +156,12 @@ class GaussianProcess(Model):
         f = process.draw_new(clean_key, new_X, y)
         return f + noisy * jnp.sqrt(sum(process.variances)) * jax.random.normal(noise_key, f.shape)
 
+    def weighted_outputs(
+        self, draw: Values, runs: Tensor, weights: Tensor, X: Tensor, y: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The mean and variance of a weighted sum of f, over each run of new rows."""
+        return Process(self.kernel, self.settings_at(draw), X).weighted_sums(runs, weights, y)
+
     def pointwise(self, draw: Values, X: Tensor, y: Tensor) -> jax.Array:
         return Process(self.kernel, self.settings_at(draw), X).leave_one_out(y)
 

@@ -15,14 +15,26 @@ from workbench.models.defaults.regression import Pilot
 from workbench.models.formula import outcomes
 from workbench.models.formula.design import Design
 from workbench.models.formula.terms import INTERCEPT, parse
-from workbench.models.parts import formula_names as names
-from workbench.models.parts import predictor
-from workbench.models.parts.families import FAMILIES
-from workbench.models.parts.formula_inputs import Columns, Formula, Levels, Order, check_arrays
 from workbench.models.parts.inputs import Matrix, Numbers, WholeNumbers
-from workbench.models.parts.likelihoods import RightCensored
 from workbench.models.parts.model import Model
-from workbench.models.parts.named_priors import Priors, by_slot, left_out, read_priors, slots_of, untied
+from workbench.models.parts.regression import names, predictor
+from workbench.models.parts.regression.arguments import (
+    Columns,
+    Formula,
+    Levels,
+    Order,
+    check_arrays,
+)
+from workbench.models.parts.regression.families import FAMILIES
+from workbench.models.parts.regression.likelihoods import RightCensored
+from workbench.models.parts.regression.priors import (
+    Priors,
+    by_slot,
+    left_out,
+    read_priors,
+    slots_of,
+    untied,
+)
 from workbench.models.parts.settings import Correlation, OneOf
 from workbench.results import Array, Prepared, Tensor, Values
 
@@ -83,10 +95,14 @@ class Regression(Model):
             eta += predictor.at_rows(grouping, effects, group[:, at], Z)
         for smooth in design.smooths:
             eta += basis[:, smooth.start : smooth.stop] @ predictor.smooth_weights(smooth, priors)
-        rest = [known[n] if n in known else predictor.parameter(n, priors) for n in family.parameters]
+        rest = [
+            known[n] if n in known else predictor.parameter(n, priors) for n in family.parameters
+        ]
         outcome = family.distribution(eta, *rest)
         with numpyro.plate("row", len(X)):
-            numpyro.sample("y", RightCensored(outcome, event == 0) if len(event) else outcome, obs=y)
+            numpyro.sample(
+                "y", RightCensored(outcome, event == 0) if len(event) else outcome, obs=y
+            )
 
     # From a table to the story's arguments
 
@@ -100,7 +116,9 @@ class Regression(Model):
         if self.order and FAMILIES[self.family].outcome != "label":
             raise ValueError(f"order is for the ordinal and bernoulli families, not {self.family}.")
         if self.order and self.family == "bernoulli" and len(self.order) > 2:
-            raise ValueError(f"A bernoulli outcome has two labels, and order has {len(self.order)}.")
+            raise ValueError(
+                f"A bernoulli outcome has two labels, and order has {len(self.order)}."
+            )
 
     @property
     def named_columns(self) -> Reads:

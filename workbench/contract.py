@@ -80,6 +80,7 @@ class Contract:
     predictive = Member[Method[Any]](None)
     clean_predictive = Member[Method[tuple[Any, ...]]](None)
     new_outputs = Member[Method[Any]](None)
+    weighted_outputs = Member[Method[tuple[Any, Any]]](None)
     prediction = Member[Method[Any]](None)
     with_new_groups = Member[Method[tuple[Values, Values]]](None)
     pointwise = Member[Method[Any]](None)

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from workbench.api.base_fit import BaseFit
 from workbench.api.datatree import read_draws, stored_name
+from workbench.api.effect_plot import plot_effect
 from workbench.api.reporting.scalars import Scalars
 from workbench.api.reporting.story_text import target_name
 from workbench.api.verify import Subject, verify
@@ -27,6 +28,7 @@ from workbench.report.style import NothingToPlot, panels
 from workbench.results import Array, Classification, Prediction, Verdict
 
 __all__ = [
+    "plot_effect",
     "plot_energy",
     "plot_errors",
     "plot_marginals",

@@ -11,7 +11,7 @@ from workbench.models.defaults.scales import WEAK, Scale, default_noise_sd, log_
 from workbench.models.defaults.separation import is_separable
 from workbench.models.defaults.whitening import PrincipalAxes, design_notes, g_prior
 from workbench.models.formula.design import Design, Grouping, Smooth
-from workbench.models.parts.families import FAMILIES
+from workbench.models.parts.regression.families import FAMILIES
 from workbench.models.parts.settings import Setting
 from workbench.results import Array, Values
 
@@ -58,22 +58,25 @@ class Pilot:
         if self._is_unbounded:
             notes.append(
                 "The terms separate some outcomes perfectly, as a level with only zeros or only "
-                "censored times does. The likelihood has no maximum, so the prior decides their size."
+                "censored times does. The likelihood has no maximum, so the prior decides their "
+                "size."
             )
         for name, size, terms, *_ in design.groupings:
             if size < FEWEST_LEVELS:
                 notes.append(
-                    f"{name} has only {size} levels, so the prior decides how large {name}_sd can be."
+                    f"With only {size} levels, the prior decides how large {name}_sd can be."
                 )
             if (noises or self.classes) and size * len(terms) >= len(X):
                 notes.append(
                     f"{name} has as many effects as there are rows, so the data cannot tell them "
                     "from noise, and the prior decides."
                 )
-        if self.family == "ordinal" and np.bincount(self.data["y"], None, self.classes).min() < 2:
+        if self.family == "ordinal" and self._rarest_rating < 2:
             notes.append("A rating occurs once or never, so the prior decides its cutpoints.")
         if self.family == "student-t":
-            notes.append("Only outliers can show df. Without them, the prior decides how large it is.")
+            notes.append(
+                "Only outliers can show df. Without them, the prior decides how large it is."
+            )
         if self.family == "negative-binomial" and (design.groupings or not self._is_overdispersed):
             notes.append(
                 "The counts may vary no more than Poisson ones, given the terms. If so, the prior "
@@ -103,6 +106,10 @@ class Pilot:
     def _trials(self) -> Array | int:
         """A rating counts as so many successes, out of the highest."""
         return self.data.get("trials", self.classes - 1)
+
+    @property
+    def _rarest_rating(self) -> int:
+        return int(np.bincount(self.data["y"].astype(int), minlength=self.classes).min())
 
     @cached_property
     def _rough(self) -> Array:
@@ -147,7 +154,9 @@ class Pilot:
 
     def _of_family(self, name: str) -> Setting:
         if name == "noise_sd":
-            spare_rows = len(self._rough) * np.mean(self.data.get("event", 1)) - self._white.shape[1]
+            spare_rows = (
+                len(self._rough) * np.mean(self.data.get("event", 1)) - self._white.shape[1]
+            )
             return default_noise_sd(Scale(*map(np.asarray, self._scale)), spare_rows)
         if name == "df":
             return dist.Gamma(2.0, 0.1, validate_args=False)
@@ -179,8 +188,11 @@ class Pilot:
         return g_prior(PrincipalAxes.of(np.column_stack(Z), centred=False), 1.0)[0]
 
     def _wiggle(self, smooth: Smooth) -> float:
-        """The sd of a smooth's weights that best explains the residuals. It grows with frequency."""
-        basis, residuals = self.data["basis"][:, smooth.start : smooth.stop], self._rough - self._fitted
+        """The sd of a smooth's weights that best explains the residuals."""
+        basis, residuals = (
+            self.data["basis"][:, smooth.start : smooth.stop],
+            self._rough - self._fitted,
+        )
         lengths = np.linalg.norm(basis, axis=0)
         along = residuals @ basis / lengths
         noise = max(np.var(residuals) - np.sum(along**2) / len(basis), 1e-6 * self._scale[1] ** 2)
@@ -195,7 +207,10 @@ class Pilot:
         if "event" in self.data:
             cannot_fall, cannot_rise = np.ones(len(y), bool), self.data["event"] > 0
         elif self._kind in LEAST_SPREAD:
-            cannot_fall, cannot_rise = y > 0, y < (np.inf if self._kind == "count" else self._trials)
+            cannot_fall, cannot_rise = (
+                y > 0,
+                y < (np.inf if self._kind == "count" else self._trials),
+            )
         else:
             return False
         row, side = np.nonzero(np.column_stack([cannot_rise, cannot_fall]))

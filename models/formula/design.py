@@ -27,7 +27,7 @@ type Levels = dict[str, tuple[str, ...]]
 
 
 class Column(NamedTuple):
-    """A product of factors. Each comes with a level's position or a polynomial's, or else with 0."""
+    """A product of factors. Each comes with the position of a level or a power, or else 0."""
 
     name: str
     term: str
@@ -108,7 +108,9 @@ class Design:
         if self.groupings:
             arrays["group"] = np.column_stack([self._numbered(name, frame) for name in self.groups])
         if smooths:
-            blocks = [basis.smooth_columns(self.bases[s.text], _argument(s, frame)) for s in smooths]
+            blocks = [
+                basis.smooth_columns(self.bases[s.text], _argument(s, frame)) for s in smooths
+            ]
             arrays["basis"] = np.hstack(blocks)
         if formula.offsets:
             arrays["offset"] = np.sum([_argument(call, frame) for call in formula.offsets], axis=0)

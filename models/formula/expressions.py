@@ -154,4 +154,6 @@ def _call(name: str, arguments: list[Node], allowed: tuple[str, ...]) -> Express
     if set(required) - set(given) or any(p.operation != "constant" for p in options.values()):
         raise misuse
     values = defaults | {key: part.value for key, part in options.items()}
-    return Expression(f"{name}({', '.join(texts)})", name, tuple(map(given.__getitem__, required)), values)
+    return Expression(
+        f"{name}({', '.join(texts)})", name, tuple(map(given.__getitem__, required)), values
+    )

@@ -5,8 +5,8 @@ import pandas as pd
 
 from workbench.models.formula.expressions import Expression
 from workbench.models.formula.values import as_labels, as_numbers, is_category, positions, refuse
-from workbench.models.parts.families import FAMILIES
 from workbench.models.parts.inputs import MOST_CLASSES
+from workbench.models.parts.regression.families import FAMILIES
 from workbench.results import Array, Values
 
 EVENTS = {"1": 1, "0": 0, "yes": 1, "no": 0, "true": 1, "false": 0}

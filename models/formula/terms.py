@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from formulae import expr
 
-from workbench.models.formula.expressions import Expression, Node, expression, syntax_tree
 from workbench.contract import Reads
+from workbench.models.formula.expressions import Expression, Node, expression, syntax_tree
 
 MOST_TERMS = 2000
 MOST_FACTORS = 8  # in one interaction
@@ -51,7 +51,9 @@ class Formula:
         others = [*(f for f in factors if f not in declared), *self.offsets, *trials]
         as_they_are = _columns([*others, outcome])
         return Reads(
-            target=outcome.parts[0].text if outcome.operation in ("p", "censored") else outcome.text,
+            target=outcome.parts[0].text
+            if outcome.operation in ("p", "censored")
+            else outcome.text,
             outcomes=_columns([outcome]),
             inputs=_columns([*factors, *others, *by]),
             categories=tuple(name for name in _columns(declared) if name not in as_they_are),
@@ -137,7 +139,7 @@ def _product(node: Node) -> list[Term]:
         case expr.Binary() if node.operator.lexeme in ("|", "||"):
             return [(_group(node),)]
         case expr.Binary() if node.operator.lexeme in ("^", "**"):
-            power = getattr(node.right, "value", None)
+            power = getattr(node.right, "value", 0)
             terms = base = _product(node.left)
             if len(base) < 2 or power not in range(1, MOST_FACTORS + 1):
                 raise ValueError("^ crosses a sum, as in (a + b + c)^2. For a power, write I(x^2).")
@@ -164,7 +166,9 @@ def _distinct(terms: Iterable[Term]) -> list[Term]:
     for term in terms:
         found.setdefault(frozenset(term), term)
         if len(found) > MOST_TERMS or len(term) > MOST_FACTORS:
-            raise ValueError(f"The limits are {MOST_TERMS:,} terms, of {MOST_FACTORS} factors each.")
+            raise ValueError(
+                f"The limits are {MOST_TERMS:,} terms, of {MOST_FACTORS} factors each."
+            )
     return list(found.values())
 
 

@@ -31,13 +31,15 @@ def as_numbers(expression: Expression, frame: pd.DataFrame) -> Array:
     name, parts = expression.operation, expression.parts
     if is_category(expression, frame) or isinstance(expression.value, str):
         example = expression.value or frame[expression.text].iloc[0]
-        raise ValueError(f"{expression.text} must hold numbers, but has labels such as {example!r}.")
+        raise ValueError(
+            f"{expression.text} must hold numbers, but has labels such as {example!r}."
+        )
     if name == "column":
         return np.asarray(frame[expression.text], float)
     if name == "constant":
         return np.full(len(frame), float(expression.value))
     if name in ("==", "!=") and is_category(parts[0], frame):
-        return 1.0 * (_is_level(*parts, frame) == (name == "=="))
+        return 1.0 * (_is_level(parts[0], parts[1], frame) == (name == "=="))
     operands = [as_numbers(part, frame) for part in parts]
     function: Any = (ARITHMETIC | OPERATORS)[name]
     with np.errstate(all="ignore"):
@@ -95,4 +97,6 @@ def _is_level(column: Expression, level: Expression, frame: pd.DataFrame) -> Arr
     if level.operation != "constant":
         raise ValueError(f"{column.text} holds labels, so compare it with one, in quotes.")
     labels = as_labels(column, frame)
-    return np.asarray(labels.codes == find_level(column.text, level.value, tuple(labels.categories)))
+    return np.asarray(
+        labels.codes == find_level(column.text, level.value, tuple(labels.categories))
+    )

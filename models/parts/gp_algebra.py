@@ -65,13 +65,13 @@ class Process:
 
     def clean_output(self, new_X: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and variance of f at new rows, given y."""
-        white = self._whitened(new_X, y)
+        white = self._whitened(self._across(new_X), y)
         variance = self.prior_variance(new_X) - jnp.sum(white[1:] ** 2, axis=1)
         return self.values["mean"] + white[1:] @ white[0], jnp.maximum(variance, 0)
 
     def draw_new(self, key: Tensor, new_X: Tensor, y: Tensor) -> Tensor:
         """Draw f at new rows, jointly, given y."""
-        white = self._whitened(new_X, y)
+        white = self._whitened(self._across(new_X), y)
         prior = Process(self.kernel, self.values, new_X)
         # Rounding error in the difference is a share of the prior's variance, not the posterior's.
         jitter = 10 * NOISE_FLOOR * prior.prior_variance(new_X).max() + 1e-300
@@ -79,10 +79,26 @@ class Process:
         noise = jax.random.normal(key, (len(new_X),))
         return self.values["mean"] + white[1:] @ white[0] + factor @ noise
 
-    def _whitened(self, new_X: Tensor, y: Tensor) -> Tensor:
-        """L⁻¹ times y - mean, and then times each new row's covariances, where K = L L'."""
+    def weighted_sums(self, runs: Tensor, weights: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and variance of weights · f(run), given y. `runs` is (run, row, column)."""
+
+        def covariances(run: Tensor) -> tuple[Tensor, Tensor]:
+            within = Process(self.kernel, self.values, run).C
+            return weights @ self._across(run), weights @ within @ weights
+
+        across, prior_variance = lax.map(covariances, runs)
+        white = self._whitened(across, y)
+        variance = jnp.maximum(prior_variance - jnp.sum(white[1:] ** 2, axis=1), 0)
+        return self.values["mean"] * weights.sum() + white[1:] @ white[0], variance
+
+    def _across(self, new_X: Tensor) -> Tensor:
+        """Each new row's covariances with the training rows."""
         pairs = Pairs(new_X[:, None], self.X[None], 0.0, self.X[0])
-        rows = jnp.vstack([y - self.values["mean"], covariance(self.kernel, self.values, pairs)])
+        return covariance(self.kernel, self.values, pairs)
+
+    def _whitened(self, across: Tensor, y: Tensor) -> Tensor:
+        """L⁻¹ times y - mean, and then times each row of `across`, where K = L L'."""
+        rows = jnp.vstack([y - self.values["mean"], across])
         return solve_triangular(cholesky(self.K), rows.T, lower=True).T
 
     def leave_one_out(self, y: Tensor) -> Tensor:

@@ -155,7 +155,7 @@ class BaseFit:
         """Which sites make up the likelihood, and how each is masked, weighted or censored."""
         return Likelihood.of(self.model, self.data, self.latent_draws())
 
-    def blocks(self, new: Any, site: str | None = None) -> Blocks:
+    def _blocks(self, new: Any, site: str | None) -> Blocks:
         """New arrays, checked and ready for any function of a draw to be run over them."""
         contract = Contract(self.model)
         latent = {n: v for n, v in self.latent_draws().items() if not is_imputed(n, self.sites)}
@@ -168,7 +168,9 @@ class BaseFit:
         rows, shared = new_rows.checked_arguments(self.model, new, self.data, self.columns)
         has_new_groups = bool(contract.in_new_group and contract.in_new_group(**rows).any())
         if has_new_groups and not contract.with_new_groups:
-            raise ValueError(f"{contract.name} tells its own story, so it cannot predict new groups.")
+            raise ValueError(
+                f"{contract.name} tells its own story, so it cannot predict new groups."
+            )
         data = self.data if contract.predictive else shared
         predictor = Predictor(
             self.model, data, site or self.observed[0], has_new_groups=has_new_groups
@@ -180,7 +182,7 @@ class BaseFit:
         return [n for n in sites if stored_name(n) in stored and not is_imputed(n, self.sites)]
 
     def _predict_arrays(self, new: Any, site: str | None) -> Any:
-        contract, blocks = Contract(self.model), self.blocks(new, site)
+        contract, blocks = Contract(self.model), self._blocks(new, site)
         result = predict(blocks, self.classes)
         if contract.in_new_group:
             result = new_rows.flag_new_groups(result, contract.in_new_group(**blocks.rows))

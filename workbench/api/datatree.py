@@ -66,7 +66,9 @@ def name_axes(
     known = {dim for own in named.values() for dim in own}
     for dim in coords.keys() - known:
         raise ValueError(f"coords names {dim!r}, but the dimensions are {sorted(known)}.")
-    return named, {dim: list(labels) for dim, labels in {**Contract(model).dim_labels, **coords}.items()}
+    return named, {
+        dim: list(labels) for dim, labels in {**Contract(model).dim_labels, **coords}.items()
+    }
 
 
 class Groups:

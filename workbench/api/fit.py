@@ -1,7 +1,12 @@
 """The fit that users hold, and loading one from a file."""
 
 import os
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+import pandas as pd
+
+from workbench.api import effects
 from workbench.api.base_fit import BaseFit
 from workbench.contract import Story
 from workbench.exact.posterior import Posterior
@@ -18,6 +23,42 @@ class Fit(BaseFit):
         >>> fit.draws["w"].shape
         (4, 1000, 3)
     """
+
+    def effect(
+        self,
+        name: str,
+        by: str | None = None,
+        *,
+        values: Sequence[Any] | None = None,
+        at: Mapping[str, Any] | None = None,
+        label: Any = None,
+        probability: float = 0.9,
+    ) -> pd.DataFrame:
+        """Return the expected outcome as one input changes, averaged over the training rows.
+
+        Args:
+            name: A column of the table that was fitted. It is set to each value in every row.
+            by: A second input to set: to each level, or to a low, a middle and a high number.
+            values: By default every level, or up to 30 numbers across the training range.
+            at: Other inputs to hold at one value, such as {"exposure": 1}.
+            label: The class whose probability is the outcome. By default it is the second of two,
+                each one of more, or for an ordinal outcome the expected rating.
+            probability: Of the interval from `lower` to `upper`.
+        """
+        return effects.effect(self, name, by, values, at, label, probability)
+
+    def contrast(
+        self,
+        name: str,
+        first: Any,
+        second: Any,
+        *,
+        at: Mapping[str, Any] | None = None,
+        label: Any = None,
+        probability: float = 0.9,
+    ) -> pd.Series:
+        """Return the `effect` of an input at its `first` value, minus that at its `second`."""
+        return effects.contrast(self, name, (first, second), at, label, probability)
 
     # Files and pages need libraries that a fit need not wait for, so each imports its own.
 

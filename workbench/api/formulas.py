@@ -41,7 +41,7 @@ def read_for(
     if source is None or isinstance(source, Table):
         raise TypeError(
             f"{contract.name} takes a file's path or a data frame, and reads the columns that its "
-            "formula names. Options for reading go beside it, as in wb.fit(model, path, missing='?')."
+            "formula names. Options for reading go beside it: wb.fit(model, path, missing='?')."
         )
     options = inspect.getfullargspec(read_named).kwonlyargs
     for name in (name for name in reading if name not in options):

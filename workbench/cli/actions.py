@@ -1,4 +1,4 @@
-"""What `workbench fit`, `predict`, `verify` and `compare` do."""
+"""What `workbench fit`, `predict`, `effect`, `verify` and `compare` do."""
 
 import inspect
 import sys
@@ -19,15 +19,7 @@ NOT_PASSED = 1
 
 def fit(options: Namespace) -> int:
     _check_out(options.out, FIT, options.file)
-    # The table comes first, so that a mistake in it is reported before JAX is imported.
-    table = wb.table(
-        options.file, options.y, options.x, categorical=options.categorical, **_reading(options)
-    )
-    wb.enable_compilation_cache()
-    model = _model(options)
-    if ("y" in inspect.signature(model).parameters) != ("y" in table):
-        wanted = "has no target: leave out --y" if "y" in table else "needs a target: pass --y"
-        raise ValueError(f"The {options.model} model {wanted}.")
+    model, table = _with_formula(options) if options.model == "regression" else _with_table(options)
     output.tell(f"Fitting {type(model).__name__} to {len(table.X):,} rows.")
     sampling = {n: getattr(options, n) for n in ("seed", "chains", "draws", "target_accept")}
     fitted = wb.fit(model, table, **sampling)
@@ -37,6 +29,29 @@ def fit(options: Namespace) -> int:
     verdict = wb.verify(fitted)
     output.show_fit(fitted, verdict, options.out, options.json)
     return 0 if verdict.status in ("pass", "no-reference") else NOT_PASSED
+
+
+def _with_table(options: Namespace) -> tuple[Any, Any]:
+    # The table comes first, so that a mistake in it is reported before JAX is imported.
+    table = wb.table(
+        options.file, options.y, options.x, categorical=options.categorical, **_reading(options)
+    )
+    wb.enable_compilation_cache()
+    model = _model(options)
+    if ("y" in inspect.signature(model).parameters) != ("y" in table):
+        wanted = "has no target: leave out --y" if "y" in table else "needs a target: pass --y"
+        raise ValueError(f"The {options.model} model {wanted}.")
+    return model, table
+
+
+def _with_formula(options: Namespace) -> tuple[Any, Any]:
+    from workbench.api.formulas import read_for
+
+    if options.y or options.x or vars(options).get("--formula") is None:
+        raise ValueError("A regression takes --formula 'y ~ x', in place of --y and --x.")
+    wb.enable_compilation_cache()
+    reading = _reading(options) | {"categorical": options.categorical}
+    return read_for(_model(options), options.file, reading, observed=True)
 
 
 def predict(options: Namespace) -> int:
@@ -50,17 +65,38 @@ def predict(options: Namespace) -> int:
         raise ValueError(f"{options.fit} was fitted to arrays, not a table. Predict it in Python.")
     result = fitted.predict(options.file, **_reading(options))
     frame = output.prediction_frame(result, options.probability, options.of)
-    far = getattr(result, "extrapolated", None)
+    marks = {n: v for n in ("extrapolated", "new_group") if (v := vars(result).get(n)) is not None}
     output.tell_rows(frame.isna().all(axis=1), "left empty for a missing input")
-    output.tell_rows(far, "far outside the training range")
+    output.tell_rows(marks.get("extrapolated"), "far outside the training range")
+    output.tell_rows(marks.get("new_group"), "in a group that the fit has not seen")
     if options.out is None:
-        output.write_predictions(frame, far, sys.stdout, options.json)
+        output.write_predictions(frame, marks, sys.stdout, options.json)
         return 0
     with replacing(options.out, output.PREDICTIONS) as file:
-        output.write_predictions(frame, far, file, as_json=False)
+        output.write_predictions(frame, marks, file, as_json=False)
     output.tell(f"Wrote {len(frame):,} rows to {options.out}.")
     if options.json:
         output.print_json({"out": str(options.out), "rows": len(frame)})
+    return 0
+
+
+def effect(options: Namespace) -> int:
+    fitted, out = _load(options.fit), options.out
+    asked = {name: getattr(options, name) for name in ("by", "label", "probability")}
+    if out is None:
+        output.write_effect(fitted.effect(options.column, **asked), sys.stdout, options.json)
+        return 0
+    kind = output.effect_kind(out, fitted.encoding)
+    _check_out(out, kind, options.fit)
+    with replacing(out, kind) as file:
+        if kind is output.EFFECT_PLOT:
+            figure = wb.plots.plot_effect(fitted, options.column, **asked)
+            figure.savefig(file, format="png", dpi=150, metadata={"Software": output.PLOTTER})
+        else:
+            output.write_effect(fitted.effect(options.column, **asked), file, as_json=False)
+    output.tell(f"Wrote {out}.")
+    if options.json:
+        output.print_json({"out": str(out)})
     return 0
 
 

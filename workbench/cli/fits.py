@@ -1,4 +1,4 @@
-"""The options of `workbench fit`, `predict`, `verify` and `compare`. actions.py runs them."""
+"""The options of the commands that make or use a fit. actions.py runs them."""
 
 import argparse
 import re
@@ -15,6 +15,7 @@ A setting is fixed by a number or a list, and learnt under any NumPyro prior. On
 is scaled to the data.
 
 examples:
+  workbench fit regression visits.csv --formula 'y ~ age + (1 | clinic)' --family poisson --out v.nc
   workbench fit linear penguins.csv --y body_mass_g --x flipper_length_mm --x species --out line.nc
   workbench fit linear data.csv --y y --prior-sd 2 --noise-sd 'HalfNormal(1)' --out fit.nc
   workbench fit gp data.xlsx --y y --kernel 'Matern52(lengthscale=LogNormal(0, 1))' --out gp.nc
@@ -31,7 +32,8 @@ def add_commands(commands: Any) -> None:
     fit = add(
         "fit",
         "fit a model to a table, save the fit, and check it",
-        usage="%(prog)s MODEL FILE --y COLUMN [--x COLUMN ...] --out FIT [options]",
+        usage="%(prog)s MODEL FILE --y COLUMN [--x COLUMN ...] --out FIT [options]\n"
+        "       %(prog)s regression FILE --formula FORMULA [--family FAMILY] --out FIT [options]",
         epilog=FIT_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
@@ -42,9 +44,7 @@ def add_commands(commands: Any) -> None:
     _add_saved(predict)
     predict.add_argument("file", type=Path, metavar="FILE", help="the new rows")
     predict.add_argument("--out", type=Path, metavar="CSV", help="default: standard output")
-    predict.add_argument(
-        "--probability", type=float, default=0.9, metavar="P", help="of the interval (default: 0.9)"
-    )
+    _add_probability(predict)
     predict.add_argument(
         "--of",
         choices=("observation", "mean"),
@@ -52,6 +52,18 @@ def add_commands(commands: Any) -> None:
         help="what sd and the interval describe (default: a new observation, noise included)",
     )
     _add_reading_options(predict)
+
+    effect = add("effect", "show the expected outcome as one input changes")
+    _add_saved(effect)
+    effect.add_argument("column", metavar="COLUMN", help="the input")
+    effect.add_argument(
+        "--by", metavar="COLUMN", help="a second input, with a curve for each value"
+    )
+    effect.add_argument("--label", help="the class whose probability to show")
+    effect.add_argument(
+        "--out", type=Path, metavar="PNG|CSV", help="a plot or a table (default: standard output)"
+    )
+    _add_probability(effect)
 
     _add_saved(add("verify", "check a saved fit against the exact answer"))
 
@@ -66,6 +78,12 @@ def _run(options: argparse.Namespace) -> int:
 
 def _add_saved(parser: Any) -> None:
     parser.add_argument("fit", type=Path, metavar="FIT", help="a file that `workbench fit` wrote")
+
+
+def _add_probability(parser: Any) -> None:
+    parser.add_argument(
+        "--probability", type=float, default=0.9, metavar="P", help="of the interval (default: 0.9)"
+    )
 
 
 def _add_fit_options(fit: Any) -> None:

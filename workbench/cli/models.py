@@ -5,6 +5,7 @@ import dataclasses
 from workbench import models
 
 CLASSES = {
+    "regression": "Regression",
     "linear": "LinearRegression",
     "rbf": "RBFRegression",
     "gp": "GaussianProcess",
@@ -22,6 +23,8 @@ CLASSES = {
 
 def settings_of(name: str) -> list[str]:
     """This imports the model, and with it JAX."""
+    if name == "regression":  # its other fields are learnt from the table
+        return ["formula", "family", "priors", "order"]
     return [field.name for field in dataclasses.fields(getattr(models, CLASSES[name]))]
 
 

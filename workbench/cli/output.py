@@ -1,5 +1,6 @@
 """Results on standard output, as text, CSV or JSON; remarks on standard error."""
 
+import csv
 import dataclasses
 import json
 import math
@@ -13,7 +14,8 @@ import pandas as pd
 
 from workbench.api.storage.files import Kind, start_of
 from workbench.data.cells import listing
-from workbench.results import Array, Classification, Prediction, Verdict
+from workbench.data.encoding import Encoding
+from workbench.results import Array, Classification, Prediction, Values, Verdict
 
 SUMMARY_ROWS = 60
 JSON_BLOCK = 10_000
@@ -28,6 +30,11 @@ PREDICTED_HEADER = re.compile(
 PREDICTIONS = Kind(
     "a table that `workbench predict` wrote",
     lambda path: bool(PREDICTED_HEADER.match(start_of(path))),
+)
+PLOTTER = "workbench effect"
+EFFECT_PLOT = Kind(
+    "a plot that `workbench effect` drew",
+    lambda path: f"tEXtSoftware\0{PLOTTER}".encode() in start_of(path)[:200],
 )
 OTHER_FORMATS = re.compile(
     r"\.(xls[xmb]?|ods|numbers|nc4?|cdf|h(df)?5|parquet|pq|feather|arrow|tsv|tab|jsonl?|xml|html?"
@@ -108,17 +115,40 @@ def check_csv_name(path: Path) -> None:
         raise ValueError(f"Predictions are CSV, so {path} would not open. End the name in .csv.")
 
 
-def write_predictions(frame: pd.DataFrame, far: Array | None, file: IO[Any], as_json: bool) -> None:
+def write_predictions(frame: pd.DataFrame, marks: Values, file: IO[Any], as_json: bool) -> None:
     if not as_json:
         if "predicted" in frame:
             frame = frame.assign(predicted=np.vectorize(inert, [object])(frame["predicted"]))
         frame.to_csv(file, index=False, lineterminator="\n")
         return
-    frame = frame if far is None else frame.assign(extrapolated=far)
+    frame = frame.assign(**marks)
     for start in range(0, len(frame), JSON_BLOCK):
         rows = _plain(frame[start : start + JSON_BLOCK].to_dict("records"))
         file.write(("," if start else "[") + ",".join(f"\n  {json.dumps(row)}" for row in rows))
     file.write("\n]\n")
+
+
+def effect_kind(path: Path, encoding: Encoding | None) -> Kind:
+    """Many tables end in mean, lower and upper, so ours must also start with fitted names."""
+    if path.suffix.lower() not in (".png", ".csv"):
+        raise ValueError(f"An effect is a plot or a table, so end {path} in .png or .csv.")
+    names = [encoding.target, *(entry.name for entry in encoding.inputs)] if encoding else []
+
+    def recognises(path: Path) -> bool:
+        header = next(csv.reader(start_of(path).decode(errors="replace").splitlines()[:1]), [])
+        is_ours = len(header) > 3 and set(header[:-3]) <= set(map(inert, names))
+        return is_ours and header[-3:] == ["mean", "lower", "upper"]
+
+    table = Kind("a table that `workbench effect` wrote for these columns", recognises)
+    return EFFECT_PLOT if path.suffix.lower() == ".png" else table
+
+
+def write_effect(table: pd.DataFrame, file: IO[Any], as_json: bool) -> None:
+    table = table.apply(lambda own: own.astype(str) if own.dtype.kind in "mM" else own)
+    if as_json:
+        print_json(table.to_dict("records"))
+    else:
+        table.map(inert).rename(columns=inert).to_csv(file, index=False, lineterminator="\n")
 
 
 def inert(label: Any) -> Any:

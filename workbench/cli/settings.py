@@ -1,6 +1,7 @@
 """A setting typed as an option, such as 2.5, [1, 2] or HalfNormal(1). Nothing is evaluated."""
 
 import ast
+import csv
 import difflib
 import operator
 from typing import Any
@@ -19,6 +20,10 @@ TRUNCATED = ("TruncatedNormal", "TruncatedCauchy")  # functions in NumPyro, not 
 
 @in_float64
 def parse_setting(option: str, text: str) -> Any:
+    if option in ("--formula", "--family"):
+        return text
+    if option == "--order":  # labels such as "none" and "no" must stay words
+        return next(csv.reader([text], skipinitialspace=True))
     try:
         return _value(ast.parse(text.strip(), mode="eval").body)
     except (SyntaxError, RecursionError, MemoryError):
@@ -38,6 +43,8 @@ def _value(node: ast.expr) -> Any:
             return [_value(part) for part in parts]
         case ast.Tuple(elts=parts):
             return tuple(_value(part) for part in parts)
+        case ast.Dict(keys=keys, values=parts):
+            return {_name(key): _value(part) for key, part in zip(keys, parts, strict=True)}
         case ast.Name(id=word) if word[0].islower() or word.lower() in WORDS:
             return WORDS.get(word.lower(), word)
         case ast.Name(id=name):
@@ -50,6 +57,13 @@ def _value(node: ast.expr) -> Any:
             if all(is_ours(part) for part in (left, right)):
                 return JOINS[type(node.op)](left, right)
     raise SyntaxError
+
+
+def _name(key: ast.expr | None) -> str:
+    match key:
+        case ast.Name(id=name) | ast.Constant(value=str() as name):
+            return name
+    raise ValueError("each name that is not one word needs quotes")
 
 
 def _call(name: str, arguments: list[Any], keywords: dict[str, Any]) -> Any:

@@ -9,9 +9,15 @@ import pandas as pd
 
 from workbench.data import limits
 from workbench.data.cells import Cells, Kind, Spelling, listing
+from workbench.data.dates import DAY, EPOCH
 from workbench.data.sources import read_cells
 from workbench.data.totals import without_footer
-from workbench.data.values import Column, convert_plain_numbers, read_column, without_marks_among_ids
+from workbench.data.values import (
+    Column,
+    convert_plain_numbers,
+    read_column,
+    without_marks_among_ids,
+)
 from workbench.results import Array, Values
 
 BLOCK_ROWS = 8192  # columns become rows quickly only while they fit the processor's cache
@@ -64,6 +70,19 @@ class Input:
         """Numbers as they are, and levels as their positions."""
         return np.array(values.cat.codes if self.kind == "category" else values)
 
+    def labelled(self, plain: pd.Series) -> Array | pd.Categorical:
+        """The inverse of `plain`."""
+        if self.kind == "category":
+            return pd.Categorical.from_codes(plain, self.levels)
+        return plain.to_numpy()
+
+    def shown(self, plain: pd.Series) -> Array:
+        """Labels, dates and times, as a reader would write them."""
+        if self.kind in ("date", "time"):
+            since = pd.to_timedelta((plain * DAY.total_seconds()).round().astype(int), unit="s")
+            return np.asarray(since + pd.Timestamp(EPOCH) if self.kind == "date" else since)
+        return np.asarray(self.labelled(plain), bool if self.kind == "boolean" else None)
+
     def expand(self, values: Array | pd.Categorical) -> Array:
         """The values of this input's columns of X, a row for each."""
         if isinstance(values, pd.Categorical):
@@ -72,7 +91,7 @@ class Input:
         return values
 
     def _positions(self, labels: Iterable[str]) -> Array:
-        """A label may differ from one level in its case or its leading zeros. Otherwise it is -1."""
+        """A label may differ from one level in its case or its leading zeros. Others get -1."""
         exact, loose = {level: at for at, level in enumerate(self.levels)}, dict[str, int]()
         for level, at in exact.items():
             loose[_loosely(level)] = -1 if _loosely(level) in loose else at

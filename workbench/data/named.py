@@ -39,7 +39,7 @@ def read_named(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> Rows:
-    """`categories` and `groups` hold labels even if they are numbers. A group may have any number."""
+    """`categories` and `groups` hold labels even if they are numbers. A group may have many."""
     spelling = Spelling(decimal, dayfirst, as_names(missing))
     cells = read_cells(source, list(dict.fromkeys([*outcomes, *inputs])), False, encoding, sheet)
     cells, columns, _, kept, notes = complete_columns(

@@ -20,7 +20,12 @@ from workbench.data.cells import (
 from workbench.data.encoding import Encoding, Input
 from workbench.data.sources import read_cells
 from workbench.data.totals import without_totals
-from workbench.data.values import Column, convert_plain_numbers, read_column, without_marks_among_ids
+from workbench.data.values import (
+    Column,
+    convert_plain_numbers,
+    read_column,
+    without_marks_among_ids,
+)
 from workbench.results import Array, Values
 
 

@@ -134,7 +134,9 @@ def without_marks_among_ids(column: Column, known: Sequence[str] = ()) -> Column
     levels = column.values.categories  # type: ignore[union-attr]
     is_mark = levels.str.lower().isin(NO_VALUE)
     if is_mark.any() and numbers.are_numbers(pd.Series(known or levels[~is_mark])).all():
-        return column._replace(values=pd.Categorical(column.values).remove_categories(levels[is_mark]))
+        return column._replace(
+            values=pd.Categorical(column.values).remove_categories(levels[is_mark])
+        )
     return column
 
 

@@ -14,7 +14,15 @@ from numpyro.infer.util import compute_log_probs
 
 from workbench import compat
 from workbench.contract import Story, vetted
-from workbench.stories.terms import Message, has_value, is_factor, is_imputed, is_latent, is_observed, unwrap
+from workbench.stories.terms import (
+    Message,
+    has_value,
+    is_factor,
+    is_imputed,
+    is_latent,
+    is_observed,
+    unwrap,
+)
 from workbench.stories.tracing import inspect_trace
 
 type SiteShapes = tuple[tuple[str, tuple[int, ...]], ...]

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Sequence
 
 from workbench.models.formula.design import Design
-from workbench.models.parts.families import FAMILIES
-from workbench.models.parts.named_priors import Priors
+from workbench.models.parts.regression.families import FAMILIES
+from workbench.models.parts.regression.priors import Priors
 from workbench.models.parts.settings import is_learnt
 from workbench.models.parts.text import describe_setting
 

@@ -161,7 +161,9 @@ def _check(name: str, prior: Any, slot: Slot) -> None:
     if shape_of(prior) not in {(), (slot.size,)}:
         each = f", or one for each of its {slot.size} terms" if slot.size else ""
         raise ValueError(f"{name} takes one prior{each}; got shape {shape_of(prior)}.")
-    if slot.kind == "cutpoints" and not (is_learnt(prior) and np.isinf(support_bounds(prior)).all()):
+    if slot.kind == "cutpoints" and not (
+        is_learnt(prior) and np.isinf(support_bounds(prior)).all()
+    ):
         raise ValueError(f"{name} needs a prior over all numbers, such as dist.Normal(0, 5).")
 
 

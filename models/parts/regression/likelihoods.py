@@ -76,6 +76,7 @@ class OrderedLogistic(dist.OrderedLogistic):
 
     def log_prob(self, value: Tensor) -> Tensor:
         cutpoints, last = self.cutpoints.ravel(), self.cutpoints.size
+        value = jnp.asarray(value, int)
         below, above = jnp.pad(cutpoints, (1, 0))[value], jnp.pad(cutpoints, (0, 1))[value]
         gaps = jnp.pad(jnp.log(-jnp.expm1(-jnp.diff(cutpoints))), 1)
         return (

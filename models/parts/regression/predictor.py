@@ -7,8 +7,8 @@ import numpyro
 import numpyro.distributions as dist
 
 from workbench.models.formula.design import Grouping, Smooth
-from workbench.models.parts.likelihoods import Sorted
-from workbench.models.parts.named_priors import Priors
+from workbench.models.parts.regression.likelihoods import Sorted
+from workbench.models.parts.regression.priors import Priors
 from workbench.models.parts.settings import is_learnt, needs_data, setting
 from workbench.results import Tensor
 

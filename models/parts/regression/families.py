@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import jax.numpy as jnp
 import numpyro.distributions as dist
 
-from workbench.models.parts import likelihoods
+from workbench.models.parts.regression import likelihoods
 
 
 class Family(NamedTuple):
