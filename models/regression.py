@@ -237,6 +237,6 @@ class Regression(Model):
     def example(cls) -> tuple[Self, Values]:
         rng = np.random.default_rng(0)
         x, site = rng.normal(size=120), np.arange(120) % 12
-        y = rng.poisson(np.exp(1.0 + 0.4 * x + 0.5 * rng.normal(size=12)[site]))
+        y = 1.0 + 0.4 * x + 0.8 * rng.normal(size=12)[site] + rng.normal(size=120)
         frame = pd.DataFrame({"y": y, "x": x, "site": site})
-        return cls("y ~ x + (1 | site)", "poisson").learn_design(frame)
+        return cls("y ~ x + (1 | site)").learn_design(frame)

@@ -16,7 +16,7 @@ from workbench.contract import Contract
 EXPORTED = [getattr(models, name) for name in dir(models) if name[0].isupper()]
 MODELS = [kind for kind in EXPORTED if "__call__" in dir(kind)]
 WITHOUT_REFERENCE = ("NeuralNetwork", "SentenceClassifier")
-FOUND_AUTOMATICALLY = ("MixtureOfExperts",)
+FOUND_AUTOMATICALLY = ("MixtureOfExperts", "Regression")
 
 
 @pytest.fixture(scope="module", params=MODELS, ids=lambda kind: kind.__name__)

@@ -12,7 +12,8 @@ import workbench as wb
 from workbench.cli import main
 from workbench.cli.models import CLASSES
 
-TABLE_MODELS = [getattr(wb.models, name) for name in CLASSES.values()]
+OF_COLUMNS = [name for name in CLASSES if name != "regression"]  # a formula has its own tests
+TABLE_MODELS = [getattr(wb.models, CLASSES[name]) for name in OF_COLUMNS]
 OF_A_TARGET = [kind for kind in TABLE_MODELS if "y" in kind.by_row]
 OF_A_NUMBER = ["LinearRegression", "RBFRegression", "GaussianProcess", "MixturePriorRegression"]
 
@@ -56,7 +57,7 @@ def test_default_predictions_do_not_depend_on_a_columns_units_or_origin(kind):
         assert np.all(np.abs(other - mean) <= 6 * np.hypot(error, other_error) + 1e-5)
 
 
-@pytest.mark.parametrize("name", CLASSES)
+@pytest.mark.parametrize("name", OF_COLUMNS)
 def test_the_command_line_fits_and_predicts_with_default_settings(name, tmp_path, capsys):
     data = getattr(wb.models, CLASSES[name]).example()[1]
     frame = pd.DataFrame(data["X"]).add_prefix("x").assign(**{k: data[k] for k in "y" if k in data})

@@ -1,0 +1,1 @@
+"""Measure `Regression`. See docs/models/formulas-measured.md."""
