@@ -59,9 +59,9 @@ class Regression(Model):
         mean_row, design: These are learnt from the table.
 
     Example:
-        >>> model = Regression("body_mass_g ~ flipper_length_mm * sex + (1 | island)")
-        >>> wb.fit(model, "penguins.csv", missing="NA").columns
-        ['flipper_length_mm', 'sex=male', 'flipper_length_mm:sex=male']
+        >>> model = Regression("body_mass_g ~ flipper_length_mm + (1 | species)")
+        >>> wb.fit(model, "penguins.csv").draws["species_effect"].shape
+        (4, 1000, 3, 1)
     """
 
     formula: Formula

@@ -185,7 +185,7 @@ def test_a_spreadsheet_to_a_plot_and_a_new_subject_in_three_commands(tmp_path, m
         run("effect fit.nc arm --out effect.csv")
     assert (tmp_path / "effect.png").read_bytes().startswith(b"\x89PNG")
     assert pd.read_csv("effect.csv")["arm"].tolist() == ["'+drug", "control"]
-    assert len(pd.read_csv(io.StringIO(run("effect fit.nc x").out))) == 30
+    assert len(pd.read_csv(io.StringIO(run("effect fit.nc x").out))) == 50
 
     (tmp_path / "new.csv").write_text("x,arm,clinic\n1,control,100\n1,control,999\n1,,100\n")
     shown = run("predict fit.nc new.csv --json")

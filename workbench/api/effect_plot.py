@@ -32,7 +32,7 @@ def plot_effect(fit: Fit, name: str, by: str | None = None, **options: Any) -> F
             f"A plot can show {MOST_CURVES} curves, over {MOST_LEVELS} levels. fit.effect gives "
             "the table."
         )
-    apart = len(curves) > len(PALETTE)
+    apart, title = len(curves) > len(PALETTE), ", ".join(short(key.name) for key in keys)
     count, size = (len(curves), (2.4, 1.9)) if apart else (1, None)
     figure, axes = panels(count, columns=4, size=size, sharey=True)
     for at, (key, curve) in enumerate(curves):
@@ -42,9 +42,8 @@ def plot_effect(fit: Fit, name: str, by: str | None = None, **options: Any) -> F
             _points(axis, curve, 0 if apart else 0.5 * ((at + 0.5) / len(curves) - 0.5), style)
         else:
             _band(axis, curve, style)
-        axis.set_title(words * apart, fontsize="medium")
+        axis.set_title(f"{title}: {words}" * apart, fontsize="medium")
     if keys and not apart:
-        title = ", ".join(short(key.name) for key in keys)
         figure.legend(loc="outside right center", frameon=False, title=title)
     outcome = _outcome_words(fit, options.get("label"))
     figure.supxlabel(text(name + " (hours)" * (kind == "time")), fontsize="medium")

@@ -15,7 +15,7 @@ from workbench.data.cells import listing
 from workbench.data.encoding import Encoding, Input
 from workbench.results import Array
 
-POINTS = 30  # along an input with more values than this
+POINTS = 50  # along an input with more values than this
 FEW_CURVES = 5  # if `by` has more numbers, these quantiles of it stand in
 CURVE_QUANTILES = (0.1, 0.5, 0.9)
 

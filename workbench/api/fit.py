@@ -39,7 +39,7 @@ class Fit(BaseFit):
         Args:
             name: A column of the table that was fitted. It is set to each value in every row.
             by: A second input to set: to each level, or to a low, a middle and a high number.
-            values: By default every level, or up to 30 numbers across the training range.
+            values: By default every level, or up to 50 numbers across the training range.
             at: Other inputs to hold at one value, such as {"exposure": 1}.
             label: The class whose probability is the outcome. By default it is the second of two,
                 each one of more, or for an ordinal outcome the expected rating.
