@@ -83,7 +83,7 @@ class Regression(Model):
         trials: WholeNumbers = 1,
         event: WholeNumbers = (),
     ) -> None:
-        design, family, priors = self.learnt, FAMILIES[self.family], self.priors
+        design, priors = self.learnt, self.priors
         w = predictor.weights(design.columns, priors, self.prior_correlation)
         eta, known = offset + (X - self.mean_row) @ w, {"trials": trials}
         if self.family == "ordinal":
@@ -95,14 +95,11 @@ class Regression(Model):
             eta += predictor.at_rows(grouping, effects, group[:, at], Z)
         for smooth in design.smooths:
             eta += basis[:, smooth.start : smooth.stop] @ predictor.smooth_weights(smooth, priors)
-        rest = [
-            known[n] if n in known else predictor.parameter(n, priors) for n in family.parameters
-        ]
-        outcome = family.distribution(eta, *rest)
+        outcome = predictor.outcome(FAMILIES[self.family], eta, priors, known)
+        if len(event):
+            outcome = RightCensored(outcome, event == 0)
         with numpyro.plate("row", len(X)):
-            numpyro.sample(
-                "y", RightCensored(outcome, event == 0) if len(event) else outcome, obs=y
-            )
+            numpyro.sample("y", outcome, obs=y)
 
     # From a table to the story's arguments
 

@@ -1,4 +1,4 @@
-"""Inside the story of `Regression`: the weights, group effects and smooths that make up η."""
+"""Inside the story of `Regression`: the parts that make up η, and the outcome given it."""
 
 import jax
 import jax.numpy as jnp
@@ -7,6 +7,7 @@ import numpyro
 import numpyro.distributions as dist
 
 from workbench.models.formula.design import Grouping, Smooth
+from workbench.models.parts.regression.families import Family
 from workbench.models.parts.regression.likelihoods import Sorted
 from workbench.models.parts.regression.priors import Priors
 from workbench.models.parts.settings import is_learnt, needs_data, setting
@@ -104,3 +105,11 @@ def smooth_weights(smooth: Smooth, priors: Priors) -> Tensor:
     sd = parameter(f"{smooth.name}_sd", priors)
     with numpyro.plate(f"{smooth.name}_basis", smooth.stop - smooth.start):
         return numpyro.sample(f"{smooth.name}_weight", dist.Normal(0.0, sd))
+
+
+def outcome(
+    family: Family, eta: Tensor, priors: Priors, known: dict[str, Tensor]
+) -> dist.Distribution:
+    """The family at η. Those of its parameters that are not yet `known` are drawn."""
+    rest = (known[name] if name in known else parameter(name, priors) for name in family.parameters)
+    return family.distribution(eta, *rest)
