@@ -103,6 +103,22 @@ def test_default_priors_follow_the_units():
         np.testing.assert_allclose(after[name].scale / before[name].scale, ratio, rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("formula", "family", "words"),
+    [
+        ("y ~ (1 | id)", "normal", "only 5 levels, the prior decides"),
+        ("y ~ (I(z + 2000) | id)", "normal", "far from the data"),
+        ("I(x > 0) ~ x", "bernoulli", "separate some outcomes perfectly"),
+        ("k ~ C(k == 0)", "poisson", "a level with only zeros"),
+    ],
+)
+def test_a_note_says_where_the_data_is_silent(formula, family, words):
+    model, data, _ = prepared(formula, family)
+    assert words in " ".join(model.notes(**data))
+    model, data, _ = prepared("I(k > 0) ~ x", family)
+    assert not model.notes(**data)
+
+
 def test_a_changed_formula_learns_its_design_again():
     model = replace(prepared("y ~ x").model, formula="y ~ x + z")
     assert prepare(model, FRAME).model.design.columns == ["x", "z"]
@@ -126,6 +142,7 @@ BAD = [
     ("I(k - 1) ~ x", {"family": "poisson"}, "is -1 in row 0.*cannot be negative"),
     ("z ~ x", {"family": "poisson"}, "z is .*fractional"),
     ("p(k, 2) ~ x", {"family": "binomial"}, "k is 3 in row 1.*more successes than trials"),
+    ("p(I(0 * k), 0) ~ x", {"family": "binomial"}, "no trials"),
     ("k ~ x", {"family": "gamma"}, "needs positive values"),
     ("k ~ x", {"family": "bernoulli"}, "needs two different values"),
     ("censored(z, k) ~ x", {"family": "weibull"}, "k is '3' in row 1.*an event is true"),

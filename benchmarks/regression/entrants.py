@@ -62,6 +62,7 @@ def bambi(job: dict[str, Any]) -> Sample:
 
 def _bambi_priors(ours: dict[str, Any], formula: str) -> dict[str, Any]:
     from bambi import Prior
+    from pymc.distributions.transforms import ordered
 
     names = {"centred_intercept": "Intercept", "noise_sd": "sigma"}
     names |= {"shape": "alpha", "concentration": "alpha"}
@@ -69,8 +70,8 @@ def _bambi_priors(ours: dict[str, Any], formula: str) -> dict[str, Any]:
     for name, (kind, arguments) in ours.items():
         given = dict(zip(("mu", "sigma")[-len(arguments) :], arguments, strict=True))
         if name == "cutpoints":
-            starts = {"initval": [-2, -1, 1, 2], "shape": 4, "transform": "ordered"}
-            found["threshold"] = Prior(kind, **given, **starts)
+            apart = np.linspace(-0.05, 0.05, 4)  # it starts at the means, which must be in order
+            found["threshold"] = Prior(kind, mu=apart, sigma=given["sigma"], transform=ordered)
         elif name in names:
             found[names[name]] = Prior(kind, **given)
         elif name.endswith("_sd"):

@@ -1,5 +1,6 @@
 """The default priors of `Regression`, all in units of how far the linear predictor η may stray."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,6 +21,7 @@ LEAST_SPREAD = {"count": 0.5, "successes": 1.6, "label": 1.6}
 LEAST_GROUPED_SPREAD = 1.0
 SHAPE_LOG_SD = 1.5
 FEWEST_LEVELS = 8  # with fewer, a grouping's sd keeps its prior's tail
+FAR_FROM_ZERO = 10.0  # sds of a column with group slopes
 CLEAR_DISPERSION = 6.0  # standard errors
 
 
@@ -61,16 +63,8 @@ class Pilot:
                 "censored times does. The likelihood has no maximum, so the prior decides their "
                 "size."
             )
-        for name, size, terms, *_ in design.groupings:
-            if size < FEWEST_LEVELS:
-                notes.append(
-                    f"With only {size} levels, the prior decides how large {name}_sd can be."
-                )
-            if (noises or self.classes) and size * len(terms) >= len(X):
-                notes.append(
-                    f"{name} has as many effects as there are rows, so the data cannot tell them "
-                    "from noise, and the prior decides."
-                )
+        for grouping in design.groupings:
+            notes += self._group_notes(grouping, has_noise=bool(noises or self.classes))
         if self.family == "ordinal" and self._rarest_rating < 2:
             notes.append("A rating occurs once or never, so the prior decides its cutpoints.")
         if self.family == "student-t":
@@ -83,6 +77,24 @@ class Pilot:
                 "decides how large the concentration is."
             )
         return notes
+
+    def _group_notes(self, grouping: Grouping, *, has_noise: bool) -> Iterator[str]:
+        name, size, terms, slopes, _ = grouping
+        if size < FEWEST_LEVELS:
+            yield f"With only {size} levels, the prior decides how large {name}_sd can be."
+        if has_noise and size * len(terms) >= len(self._rough):
+            yield (
+                f"{name} has as many effects as there are rows, so the data cannot tell them from "
+                "noise, and the prior decides."
+            )
+        for term, at in zip(terms, slopes, strict=True):
+            if at is not None and None in slopes:
+                centre, spread = Scale.of(self.data["Z"][:, at])
+                if abs(centre) > FAR_FROM_ZERO * spread:
+                    yield (
+                        f"The intercepts of {name} are at {term} = 0, far from the data, so their "
+                        f"sd says little. Centre it in the bracket, as I({term} - {centre:.4g})."
+                    )
 
     @property
     def _kind(self) -> str:

@@ -76,8 +76,10 @@ def observations(
     if kind == "positive":
         refuse(y <= 0, observed, y, frame, f"but the {family} family needs positive values")
     if kind == "successes":
-        why = f"so there are more successes than trials ({outcome.parts[1].text})"
-        refuse(y > trials_of(outcome, frame)["trials"], observed, y, frame, why)
+        name, trials = outcome.parts[1].text, trials_of(outcome, frame)["trials"]
+        refuse(y > trials, observed, y, frame, f"so there are more successes than trials ({name})")
+        if not trials.any():
+            raise ValueError(f"There are no trials: {name} is 0 in every row.")
     if outcome.operation == "censored":
         return {"y": y, "event": _events(outcome.parts[1], frame)}
     return {"y": y}

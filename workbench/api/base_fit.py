@@ -79,7 +79,7 @@ class BaseFit:
         contract, shown = Contract(self.model), self.identified
         table = summarise(self.idata, list(map(stored_name, shown)), probability, **options)
         if contract.summarised and "var_names" not in options:
-            others = [name for name in self._stored(contract.identified or ()) if name not in shown]
+            others = [stored_name(n) for n in contract.identified or () if n not in shown]
             table = abridged(table, self.idata, contract.baseline_levels, others)
         return table
 

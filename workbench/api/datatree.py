@@ -66,9 +66,8 @@ def name_axes(
     known = {dim for own in named.values() for dim in own}
     for dim in coords.keys() - known:
         raise ValueError(f"coords names {dim!r}, but the dimensions are {sorted(known)}.")
-    return named, {
-        dim: list(labels) for dim, labels in {**Contract(model).dim_labels, **coords}.items()
-    }
+    labels = {stored_name(dim): own for dim, own in Contract(model).dim_labels.items()}
+    return named, {dim: list(own) for dim, own in {**labels, **coords}.items()}
 
 
 class Groups:

@@ -230,7 +230,13 @@ def _plan(told: Problem, sampled: Problem, helps: Contract) -> _Plan:
     helped = sampled.story is not told.story or helps.helps_sampler
     hierarchy = None if helped else _hierarchy_of(parts["density"])
     program = Program(
-        latents, outputs, types, **parts, whitened=bool(helps.whitened), helped=helped, hierarchy=hierarchy
+        latents,
+        outputs,
+        types,
+        **parts,
+        whitened=bool(helps.whitened),
+        helped=helped,
+        hierarchy=hierarchy,
     )
     return _Plan(canonical(program), operands, sites)
 

@@ -10,7 +10,7 @@ from workbench.results import Array, Tensor, Values
 
 
 def read_formula(name: str, value: Any) -> str:
-    if not isinstance(value, str):
+    if not (isinstance(value, str) and value.strip()):
         raise ValueError(f"{name} must be text, such as 'y ~ x + (1 | g)'; got {value!r}.")
     return " ".join(value.splitlines()).strip()
 
