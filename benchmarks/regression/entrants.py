@@ -22,10 +22,11 @@ def ours(job: dict[str, Any]) -> Sample:
     priors = {
         n: getattr(dist, kind)(*map(np.array, own)) for n, (kind, own) in job["priors"].items()
     }
-    model = wb.models.Regression(job["formula"], job["family"], priors)
+    problem = [wb.models.Regression(job["formula"], job["family"], priors), job["path"]]
 
     def sample(seed: int) -> list[Any]:
-        fit = wb.fit(model, job["path"], seed=seed)
+        fit = wb.fit(*problem, seed=seed)
+        problem[:] = fit.model, fit.data  # as for Bambi, only the first run reads the file
         return [fit.draws[n] for n in sorted(fit.model.identified, key=lambda n: n != "w")]
 
     return sample
