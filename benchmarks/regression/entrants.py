@@ -49,14 +49,15 @@ def bambi(job: dict[str, Any]) -> Sample:
     priors = _bambi_priors(job["priors"], formula)
     model = bmb.Model(formula, frame, family=family, priors=priors, auto_scale=False)
     model.build()
-    compiled = nutpie.compile_pymc_model(model.backend.model)
-    wanted = [*model.backend.model.named_vars]
+    own = model.backend.model
+    names = [variable.name for variable in (*own.free_RVs, *own.deterministics)]
+    kept = [name for name in names if name not in ("mu", "p") and "_offset" not in name]
     first = next((name for name in priors if name in formula), "Intercept")
+    compiled = nutpie.compile_pymc_model(own, var_names=kept)
 
     def sample(seed: int) -> list[Any]:
         posterior = nutpie.sample(compiled, chains=4, seed=seed, progress_bar=False).posterior
-        kept = [n for n in wanted if n in posterior and n not in ("mu", "p") and "_offset" not in n]
-        return [posterior[n].values for n in sorted(kept, key=lambda n: n != first)]
+        return [posterior[name].values for name in sorted(kept, key=lambda name: name != first)]
 
     return sample
 
