@@ -20,6 +20,7 @@ from workbench.api.arguments import prepare
 from workbench.cli import main
 from workbench.models import Regression
 from workbench.models.parts.regression.families import FAMILIES
+from workbench.models.parts.regression.likelihoods import log_gamma
 from workbench.runtime import in_float64
 from workbench.stories.evaluate import log_joint
 
@@ -100,6 +101,13 @@ def test_counts_are_drawn_with_scipys_moments_however_large(family):
     theirs = SCIPY[family](eta := np.array([1.0, 25.0]))
     z = (np.asarray(in_float64(jax.jit(draw))(jax.random.key(0))) - theirs.mean()) / theirs.std()
     assert_mean_is(np.concatenate([z, z**2], axis=-1), [0, 0, 1, 1])
+
+
+def test_the_quick_log_gamma_is_scipys():
+    x = np.geomspace(1e-12, 1e15, 200)
+    value, slope = in_float64(jax.jit(jax.vmap(jax.value_and_grad(log_gamma))))(x)
+    np.testing.assert_allclose(value, special.gammaln(x), rtol=1e-13, atol=1e-13)
+    np.testing.assert_allclose(slope, special.digamma(x), rtol=1e-12, atol=1e-12)
 
 
 @pytest.mark.gallery

@@ -14,6 +14,7 @@ from jax.scipy.special import gammaln, log_ndtr
 
 from workbench.results import Tensor
 
+STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360)
 LARGE_RATE = 1e4  # above it, a skewed Gaussian is closer to a Poisson than JAX's own sampler is
 
 
@@ -48,25 +49,33 @@ class Poisson(dist.Poisson):
         return _draw_counts(key, jnp.broadcast_to(self.rate, self.shape(sample_shape)))
 
 
-class NegativeBinomial(dist.NegativeBinomial2):
-    """Its variance is mean + mean² / concentration."""
+class NegativeBinomial(dist.Distribution):
+    """A Poisson whose rate has a Gamma distribution, of this concentration."""
 
-    pytree_data_fields = ("log_mean",)
-    mean, variance = dist.NegativeBinomial2.mean, dist.NegativeBinomial2.variance
+    support = dist.constraints.nonnegative_integer
+    pytree_data_fields = ("log_mean", "concentration")
 
     def __init__(self, log_mean: Tensor, concentration: Tensor) -> None:
-        self.log_mean = log_mean
-        super().__init__(jnp.exp(log_mean), concentration)
+        self.log_mean, self.concentration = log_mean, concentration
+        super().__init__(jnp.broadcast_shapes(jnp.shape(log_mean), jnp.shape(concentration)))
+
+    @property
+    def mean(self) -> Tensor:
+        return jnp.exp(self.log_mean)
+
+    @property
+    def variance(self) -> Tensor:
+        return self.mean + self.mean**2 / self.concentration
 
     def log_prob(self, value: Tensor) -> Tensor:
         size, logit = self.concentration, self.log_mean - jnp.log(self.concentration)
-        ways = gammaln(value + size) - gammaln(size) - gammaln(value + 1.0)
-        return ways - value * softplus(-logit) - size * softplus(logit)
+        ways = log_gamma(value + size) - log_gamma(size) - gammaln(value + 1.0)
+        return ways + value * logit - (value + size) * softplus(logit)
 
     def sample(self, key: Tensor, sample_shape: tuple[int, ...] = ()) -> Tensor:
         first, second = jax.random.split(key)
-        rates = jax.random.gamma(first, self.concentration, self.shape(sample_shape)) / self.rate
-        return _draw_counts(second, rates)
+        shares = jax.random.gamma(first, self.concentration, self.shape(sample_shape))
+        return _draw_counts(second, self.mean * shares / self.concentration)
 
 
 class OrderedLogistic(dist.OrderedLogistic):
@@ -114,6 +123,15 @@ class Sorted(dist.Distribution):
 
     def sample(self, key: Tensor, sample_shape: tuple[int, ...] = ()) -> Tensor:
         return jnp.sort(self.base.sample(key, self.shape(sample_shape)), axis=-1)
+
+
+def log_gamma(x: Tensor) -> Tensor:
+    """By Stirling's series at x + 8. JAX's also serves negative x, at several times the cost."""
+    z = x + 8.0
+    inverse = 1 / z
+    series = sum(term * inverse ** (2 * power + 1) for power, term in enumerate(STIRLING))
+    steps = math.prod((x + step) * inverse for step in range(8))
+    return (x - 0.5) * jnp.log(z) - z + math.log(2 * math.pi) / 2 + series - jnp.log(steps)
 
 
 def _draw_counts(key: Tensor, rates: Tensor) -> Tensor:
