@@ -45,7 +45,7 @@ def story_likelihood(formula, family, frame, slopes):
     priors = {name: FIXED[name] for name in FAMILIES[family].parameters if name in FIXED}
     model = Regression(formula, family, priors | {"x": dist.Normal(), "intercept": 0.3})
     model, data, _ = prepare(model, frame)
-    return log_joint(model, data, {"standard_w": slopes[:, None]}) - stats.norm.logpdf(slopes)
+    return log_joint(model, data, {"white_w": slopes[:, None]}) - stats.norm.logpdf(slopes)
 
 
 @pytest.mark.parametrize("family", SCIPY)
@@ -111,10 +111,18 @@ def test_the_quick_log_gamma_is_scipys():
 
 
 @pytest.mark.gallery
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", ["negative-binomial", "ordinal"])  # the benchmarks run all ten
 def test_a_family_is_calibrated_under_its_default_priors(family):
     model = Regression(f"{OUTCOMES.get(family, 'y')} ~ x", family)
     wb.calibrate(model, simulated_table(family), simulations=100).raise_unless_passed()
+
+
+def test_a_vague_prior_under_a_log_link_gives_the_likelihoods_answer():
+    frame = simulated_table("poisson", rows=400).eval("x = 60 + 10 * x")
+    fit = wb.fit(Regression("y ~ x", "poisson", {"x": dist.Normal(0, 1000)}), frame)
+    wb.verify(fit).raise_unless_passed()
+    theirs = smf.poisson("y ~ x", frame).fit(disp=False)
+    assert abs(fit.draws["w"].mean() - theirs.params["x"]) < 0.5 * theirs.bse["x"]
 
 
 @functools.cache

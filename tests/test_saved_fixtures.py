@@ -19,5 +19,7 @@ def test_it_has_the_density_and_the_predictions_that_it_had(path):
     draws = {name: values[:2] for name, values in fit.latent_draws().items()}
     # A Gaussian process's f has a nearly singular prior, which loses digits.
     np.testing.assert_allclose(log_joint(fit.model, fit.data, draws), expected["log_joint"], 1e-5)
-    predicted = next(iter(vars(fit.predict({"X": fit.data["X"][:3]})).values()))
+    predicted = next(
+        iter(vars(fit.predict({name: own[:3] for name, own in fit.data.items()})).values())
+    )
     np.testing.assert_allclose(predicted, expected["prediction"], rtol=1e-9)
