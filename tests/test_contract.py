@@ -133,7 +133,7 @@ def test_adds_log_likelihood_and_replicates(fit):
 
 def test_a_second_fit_compiles_nothing(example, fit):
     model, data = example
-    backwards = {name: np.asarray(data[name])[::-1] for name in model.by_row}
+    backwards = {name: np.asarray(data[name])[::-1] for name in data.keys() & model.by_row}
     with counting_compilations() as compiled:
         other = wb.fit(model, data | backwards, seed=1)
     assert not compiled
@@ -145,7 +145,7 @@ def test_bad_data_is_named_before_compiling(example):
     first = model.by_row[0]
     spoilt = {
         rf"{first}\[.*NaN": data | {first: np.asarray(data[first]) * np.nan},
-        "no rows": data | {name: data[name][:0] for name in model.by_row},
+        "no rows": data | {name: data[name][:0] for name in data.keys() & model.by_row},
         f"Did you mean '{first}'": {first.swapcase(): data[first]},
         f"missing '{first}'": {},
     }

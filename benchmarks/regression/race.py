@@ -33,7 +33,7 @@ def common_priors(job: dict[str, Any]) -> dict[str, Any]:
 
 
 def entrant(python: str, tool: str, job: dict[str, Any]) -> tuple[float, float, float, float]:
-    """Return the seconds to a first answer, the least ESS a second, and one weight's mean and sd."""
+    """The seconds to a first answer, the least ESS a second, and one weight's mean and sd."""
     with tempfile.TemporaryDirectory() as folder:
         caches = {"NUMBA_CACHE_DIR": folder, "PYTENSOR_FLAGS": f"base_compiledir={folder}"}
         clean = {k: v for k, v in os.environ.items() if k != "JAX_COMPILATION_CACHE_DIR"}

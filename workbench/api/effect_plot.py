@@ -1,13 +1,14 @@
 """`wb.plots.plot_effect`."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from workbench.api.effects import find_input, shown_classes
-from workbench.api.fit import Fit
+from workbench.api.base_fit import BaseFit
+from workbench.api.effects import effect, find_input, shown_classes
 from workbench.report.style import PALETTE, NothingToPlot, panels, short, text
 
 MOST_CURVES = 24
@@ -15,16 +16,25 @@ MOST_LEVELS = 60
 LEVEL_CHARACTERS = 60  # more than this many do not fit side by side under the axis
 
 
-def plot_effect(fit: Fit, name: str, by: str | None = None, **options: Any) -> Figure:
-    """Draw `fit.effect(name, by, **options)`: the expected outcome, with its interval.
+def plot_effect(
+    fit: BaseFit,
+    name: str,
+    by: str | None = None,
+    *,
+    values: Sequence[Any] | None = None,
+    at: Mapping[str, Any] | None = None,
+    label: Any = None,
+    probability: float = 0.9,
+) -> Figure:
+    """Draw `fit.effect`, which takes the same arguments: the expected outcome, with its interval.
 
     Each value of `by`, and each of several classes, has a colour of its own. If there are more than
     the colours, each has a panel instead.
     """
-    if not isinstance(fit, Fit):
+    if not isinstance(fit, BaseFit):
         raise TypeError(f"fit must be a Fit; got {type(fit).__name__}.")
-    table, kind = fit.effect(name, by, **options), find_input(fit, name).kind
-    keys = [table.iloc[:, at].map(_words) for at in range(1, table.shape[1] - 3)]
+    table, kind = effect(fit, name, by, values, at, label, probability), find_input(fit, name).kind
+    keys = [table.iloc[:, k].map(_words) for k in range(1, table.shape[1] - 3)]
     curves = list(table.groupby(keys, sort=False)) if keys else [((), table)]
     is_discrete = kind in ("category", "boolean")
     if len(curves) > MOST_CURVES or (is_discrete and len(curves[0][1]) > MOST_LEVELS):
@@ -35,20 +45,18 @@ def plot_effect(fit: Fit, name: str, by: str | None = None, **options: Any) -> F
     apart, title = len(curves) > len(PALETTE), ", ".join(short(key.name) for key in keys)
     count, size = (len(curves), (2.4, 1.9)) if apart else (1, None)
     figure, axes = panels(count, columns=4, size=size, sharey=True)
-    for at, (key, curve) in enumerate(curves):
-        axis, words = axes[at * apart], short(", ".join(key))
-        style = {"color": PALETTE[0 if apart else at], "label": f" {words}"}  # "_a" would be hidden
+    for index, (key, curve) in enumerate(curves):
+        axis, words = axes[index * apart], short(", ".join(key))
+        style = {"color": PALETTE[0 if apart else index], "label": f" {words}"}  # or _a is hidden
         if is_discrete:
-            _points(axis, curve, 0 if apart else 0.5 * ((at + 0.5) / len(curves) - 0.5), style)
+            _points(axis, curve, 0 if apart else 0.5 * ((index + 0.5) / len(curves) - 0.5), style)
         else:
             _band(axis, curve, style)
         axis.set_title(f"{title}: {words}" * apart, fontsize="medium")
     if keys and not apart:
         figure.legend(loc="outside right center", frameon=False, title=title)
-    outcome = _outcome_words(fit, options.get("label"))
     figure.supxlabel(text(name + " (hours)" * (kind == "time")), fontsize="medium")
-    figure.supylabel(text(outcome), fontsize="medium")
-    probability = options.get("probability", 0.9)
+    figure.supylabel(text(_outcome_words(fit, label)), fontsize="medium")
     heading = f"Averaged over the training rows, with {100 * probability:g}% intervals"
     figure.suptitle(heading, fontsize="medium")
     return figure
@@ -79,7 +87,7 @@ def _words(value: object) -> str:
     return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
-def _outcome_words(fit: Fit, label: Any) -> str:
+def _outcome_words(fit: BaseFit, label: Any) -> str:
     target, classes = getattr(fit.encoding, "target", ""), shown_classes(fit, label)
     if len(classes) == 1:
         return f"probability that {target} is {classes[0]}"
