@@ -56,7 +56,7 @@ class Regression(Model):
             parameter. Those left out are scaled to the data.
         order: An ordinal or bernoulli outcome's labels, from lowest to highest.
         prior_correlation: The Cholesky factor of the correlation of the weights' Normal priors.
-        mean_row, stretch, design: These are learnt from the table.
+        mean_row, design: These are learnt from the table.
 
     Example:
         >>> model = Regression("body_mass_g ~ flipper_length_mm + (1 | species)")
@@ -70,7 +70,6 @@ class Regression(Model):
     order: Order | None = None
     prior_correlation: Correlation | None = None
     mean_row: Array | None = None
-    stretch: float = 1.0
     design: Design | None = None
 
     def __call__(
@@ -85,7 +84,7 @@ class Regression(Model):
         event: WholeNumbers = (),
     ) -> None:
         design, priors = self.learnt, self.priors
-        w = predictor.weights(design.columns, priors, self.prior_correlation, self.stretch)
+        w = predictor.weights(design.columns, priors, self.prior_correlation)
         eta, known = offset + (X - self.mean_row) @ w, {"trials": trials}
         if self.family == "ordinal":
             known["cutpoints"] = predictor.cutpoints(priors, self.mean_row @ w, len(self.order) - 1)
@@ -160,14 +159,12 @@ class Regression(Model):
             self.check_columns(len(design.columns), "prior_correlation")
             alone = [name not in ordered.normal for name in design.columns]
             correlation = untied(correlation, np.array(alone))
-        mean_row, stretch = self.mean_row, self.stretch
-        if mean_row is None:
-            mean_row = data["X"].mean(axis=0) * design.intercept
-        if "y" in data and FAMILIES[self.family].outcome != "number":
-            rows = data["X"] - mean_row
-            stretch = predictor.stretch_for(rows, design.columns, ordered, correlation)
+        mean_row = data["X"].mean(axis=0) * design.intercept
         model = replace(
-            self, priors=ordered, prior_correlation=correlation, mean_row=mean_row, stretch=stretch
+            self,
+            priors=ordered,
+            prior_correlation=correlation,
+            mean_row=mean_row if self.mean_row is None else self.mean_row,
         )
         return Prepared(model, data, np.array(self.order) if self.order else None)
 

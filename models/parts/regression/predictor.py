@@ -11,9 +11,7 @@ from workbench.models.parts.regression.families import Family
 from workbench.models.parts.regression.likelihoods import Sorted
 from workbench.models.parts.regression.priors import Priors
 from workbench.models.parts.settings import is_learnt, needs_data, setting
-from workbench.results import Array, Tensor
-
-TAME = 4.0  # an sd of η
+from workbench.results import Tensor
 
 
 def parameter(name: str, priors: Priors, shape: tuple[int, ...] = ()) -> Tensor:
@@ -25,19 +23,17 @@ def parameter(name: str, priors: Priors, shape: tuple[int, ...] = ()) -> Tensor:
     return numpyro.sample(name, prior.to_event(len(prior.batch_shape)))
 
 
-def weights(names: list[str], priors: Priors, correlation: Tensor | None, stretch: float) -> Tensor:
-    """Those with Normal priors are drawn together, in units in which their prior is white.
+def weights(names: list[str], priors: Priors, correlation: Tensor | None) -> Tensor:
+    """Those with Normal priors are drawn together, in the units in which their prior is white.
 
     Under the default that makes the posterior nearly white too, however collinear the columns are.
-    `stretch` is that prior's sd. It cancels, so it changes only the units.
     """
     for name in (name for name in names if name not in priors):
         raise needs_data(f"The prior of {name}")
     joint = np.flatnonzero([name in priors.normal for name in names])
     w = jnp.zeros(len(names))
     if len(joint):
-        prior = dist.Normal(0.0, stretch).expand([len(joint)]).to_event(1)
-        z = numpyro.sample("white_w", prior) / stretch
+        z = numpyro.sample("white_w", dist.Normal().expand([len(joint)]).to_event(1))
         if correlation is not None:
             z = correlation[np.ix_(joint, joint)] @ z
         own = np.array([priors.normal[names[at]] for at in joint])
@@ -47,13 +43,6 @@ def weights(names: list[str], priors: Priors, correlation: Tensor | None, stretc
         if name not in priors.normal:
             w = w.at[at].set(setting(f"w_{name}", priors[name]))
     return numpyro.deterministic("w", w) if names else w
-
-
-def stretch_for(rows: Array, names: list[str], priors: Priors, correlation: Array | None) -> float:
-    """Samplers start within a few units of zero, so there exp(η) must be tame under any prior."""
-    sds = np.array([priors.sds[priors.normal[n]] if n in priors.normal else 0.0 for n in names])
-    moves = rows * sds if correlation is None else rows * sds @ correlation
-    return max(1.0, float(np.linalg.norm(moves) / np.sqrt(len(rows))) / TAME)
 
 
 def intercept(priors: Priors, at_mean_row: Tensor) -> Tensor:
