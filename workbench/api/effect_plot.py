@@ -34,7 +34,7 @@ def plot_effect(
     if not isinstance(fit, BaseFit):
         raise TypeError(f"fit must be a Fit; got {type(fit).__name__}.")
     table, kind = effect(fit, name, by, values, at, label, probability), find_input(fit, name).kind
-    keys = [table.iloc[:, k].map(_words) for k in range(1, table.shape[1] - 3)]
+    keys = [_words(table.iloc[:, k]) for k in range(1, table.shape[1] - 3)]
     curves = list(table.groupby(keys, sort=False)) if keys else [((), table)]
     is_discrete = kind in ("category", "boolean")
     if len(curves) > MOST_CURVES or (is_discrete and len(curves[0][1]) > MOST_LEVELS):
@@ -47,7 +47,8 @@ def plot_effect(
     figure, axes = panels(count, columns=4, size=size, sharey=True)
     for index, (key, curve) in enumerate(curves):
         axis, words = axes[index * apart], short(", ".join(key))
-        style = {"color": PALETTE[0 if apart else index], "label": f" {words}"}  # or _a is hidden
+        legend = f" {words}" * bool(keys)  # without the space, a level such as _a would be hidden
+        style = {"color": PALETTE[0 if apart else index], "label": legend}
         if is_discrete:
             _points(axis, curve, 0 if apart else 0.5 * ((index + 0.5) / len(curves) - 0.5), style)
         else:
@@ -83,8 +84,12 @@ def _points(axis: Any, curve: pd.DataFrame, shift: float, style: dict[str, str])
     axis.set_xlim(-0.5, len(curve) - 0.5)
 
 
-def _words(value: object) -> str:
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
+def _words(values: pd.Series) -> pd.Series:
+    """Numbers get as few digits as tell them apart."""
+    if values.dtype.kind != "f":
+        return values.astype(str)
+    tries = (values.map(f"{{:.{digits}g}}".format) for digits in (4, 7, 17))
+    return next(words for words in tries if words.nunique() == values.nunique())
 
 
 def _outcome_words(fit: BaseFit, label: Any) -> str:
