@@ -35,7 +35,9 @@ def are_arguments(data: Any) -> bool:
     """Whether these are a formula model's own arrays. A column called X would have one axis."""
     if (table := as_table(data)) is not None:
         return table.inputs is not None
-    return isinstance(data, Mapping) and np.ndim(data.get("X", ())) == 2
+    if not isinstance(data, Mapping):
+        return False
+    return not data or np.ndim(data.get("X", data.get("x", ()))) == 2
 
 
 def prepare(model: Story, data: Data | None, *, observed: bool = True) -> Prepared:
