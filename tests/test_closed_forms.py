@@ -152,3 +152,18 @@ def test_check_your_model():
     found = automatic_reference(page.story, data, ["mu", "tau", "theta"])
     evidence = integrate.quad(page.joint, 0, np.inf, tuple(data.values()), epsabs=0)[0]
     assert np.log(evidence) == pytest.approx(found.log_evidence, abs=found.error + 1e-6)
+
+
+def test_partial_pooling():
+    y, firm = np.array([0.3, 1.1, -0.4, 2.0]), np.array([0, 0, 0, 1])
+    Z = np.eye(2)[firm]
+    u = 0.7**2 * Z.T @ np.linalg.solve(0.7**2 * Z @ Z.T + 0.5**2 * np.eye(4), y - 0.2)
+    sizes = Z.sum(axis=0)
+    found = functions_of("partial-pooling").pooled(sizes, y @ Z / sizes, 0.2, 0.7, 0.5)
+    assert_allclose(found, 0.2 + u)
+
+
+def test_counts():
+    theirs = stats.nbinom(0.8, 0.8 / (0.8 + 3.0))
+    found = functions_of("counts").variance_and_zeros(3.0, 0.8)
+    assert_allclose(found, [theirs.var(), theirs.pmf(0)])

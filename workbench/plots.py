@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 from workbench.api.base_fit import BaseFit
 from workbench.api.datatree import stored_name
+from workbench.api.effect_plot import plot_effect
 from workbench.api.reporting.glossary import column_name, target_name
 from workbench.api.reporting.scalars import Scalars, Show
 from workbench.api.verify import Subject, verify
@@ -42,6 +43,7 @@ __all__ = [
     "SAMPLED",
     "bands",
     "panels",
+    "plot_effect",
     "plot_energy",
     "plot_errors",
     "plot_marginals",
