@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
+from workbench.exact.weighted import WeightedDraws
 from workbench.results import Array, NoReference, Symmetry, Values
 
 type Shapes = Mapping[str, tuple[int, ...]]
@@ -43,6 +44,8 @@ class Posterior:
     predict:      new rows -> a Prediction or a Classification
     leave_one_out:  () -> log p(y_i | the other rows), for each row
     density_error:  the rounding error of `log_density` that a nearly singular covariance brings
+    weighted:     the draws behind an importance-weighted answer, whose `error` is a standard error
+    evidence_error:  of `log_evidence`, where that is not `error`
     """
 
     method: str
@@ -59,6 +62,14 @@ class Posterior:
     symmetry: Symmetry | None = None
     density_error: float = 0.0
     shares_density: bool = False  # whether it was computed from the story's own density
+    weighted: WeightedDraws | None = field(default=None, repr=False)
+    evidence_error: float | None = None
+
+    @classmethod
+    def of_weighted(cls, method: str, shapes: Shapes, draws: WeightedDraws, **rest: Any) -> Self:
+        error = 1 / math.sqrt(draws.effective_size)
+        summaries = *draws.moments(), draws.resample
+        return cls(method, shapes, *summaries, error=error, cdf=draws.cdf, weighted=draws, **rest)
 
     @property
     def predicts(self) -> bool:
@@ -77,4 +88,9 @@ class Posterior:
         return unstack(self.shapes, self.sample(np.random.default_rng(seed), count))
 
     def __str__(self) -> str:
+        if self.weighted:
+            return (
+                f"{self.method}; {self.weighted.effective_size:,.0f} effective draws, "
+                f"so a mean has a standard error of about {self.error:.1g} sd"
+            )
         return f"{self.method}; error below {self.error:.0e}" if self.error else self.method

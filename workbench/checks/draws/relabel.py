@@ -5,6 +5,7 @@ components, so two runs that differ by their labels agree, and any other differe
 """
 
 import itertools
+from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -27,12 +28,16 @@ class Key(NamedTuple):
     unit: Array
 
 
+def sorting_sites(symmetry: Symmetry, present: Collection[str]) -> tuple[str, ...]:
+    """Components are told apart by where they lie; by their weights only if nothing else is learnt."""
+    return tuple(n for n in symmetry.sites if n in present and n != "weights") or ("weights",)
+
+
 def sorting_key(symmetry: Symmetry, draws: Values) -> Key:
     """Find a pivot from sites of shape (draw, component, ...), ordered by its first scalar."""
-    # Components are told apart by where they lie; by their weights only if nothing else is learnt.
-    sites = tuple(n for n in symmetry.sites if n in draws and n != "weights") or ("weights",)
+    sites = sorting_sites(symmetry, draws)
     step = len(draws[sites[0]]) // PIVOT_DRAWS + 1
-    values = _scalars(sites, {name: draws[name][::step] for name in sites})
+    values = component_scalars(sites, {name: draws[name][::step] for name in sites})
     values = np.where(np.isfinite(values), values, 0.0)
     spread = values.std(axis=(0, 1))
     spread = np.where(spread > 0, spread, 1.0)
@@ -54,7 +59,7 @@ def sorting_key(symmetry: Symmetry, draws: Values) -> Key:
 
 def relabel(symmetry: Symmetry, draws: Values, key: Key) -> Values:
     """Match each kind of component to the pivot. Sites are (draw, component, ...)."""
-    order = _closest_order(symmetry, _scalars(key.sites, draws), key)
+    order = _closest_order(symmetry, component_scalars(key.sites, draws), key)
     rows = np.arange(len(order))[:, None]
     return {n: v[rows, order] if n in symmetry.sites else v for n, v in draws.items()}
 
@@ -74,9 +79,15 @@ def relabel_reference(exact: Posterior) -> tuple[Posterior, Key]:
     assert symmetry is not None
     key = sorting_key(symmetry, exact.draws(PIVOT_DRAWS - 1, seed=2))
 
+    def in_order(flat: Array) -> Array:
+        return stack(exact.shapes, relabel(symmetry, unstack(exact.shapes, flat), key))
+
     def sample(rng: np.random.Generator, count: int) -> Array:
-        draws = unstack(exact.shapes, exact.sample(rng, count))
-        return stack(exact.shapes, relabel(symmetry, draws, key))
+        return in_order(exact.sample(rng, count))
+
+    if exact.weighted:
+        weighted = exact.weighted.mapped(in_order)
+        return Posterior.of_weighted(exact.method, exact.shapes, weighted, symmetry=symmetry), key
 
     count = int(np.clip(REFERENCE_ELEMENTS // len(exact.flat_mean), 20_000, 200_000))
     draws = sample(np.random.default_rng(1), count)
@@ -92,7 +103,7 @@ def relabel_reference(exact: Posterior) -> tuple[Posterior, Key]:
     return ordered, key
 
 
-def _scalars(sites: tuple[str, ...], draws: Values) -> Array:
+def component_scalars(sites: tuple[str, ...], draws: Values) -> Array:
     """Join the sites as (draw, component, scalar)."""
     return np.concatenate([draws[n].reshape(*draws[n].shape[:2], -1) for n in sites], axis=-1)
 

@@ -1,5 +1,6 @@
 """A story's log density over its unconstrained scalars, evaluated many points at a time."""
 
+import functools
 import math
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
@@ -7,16 +8,24 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpyro.distributions import biject_to, constraints
 
+from workbench import compat
+from workbench.checks.reference.work import CALL, NUMPY_STEP, Work, seconds_of
 from workbench.contract import Story
-from workbench.results import Array, Data
+from workbench.results import Array, Data, Values
 from workbench.runtime import in_float64
 from workbench.stories import sites as stories
+from workbench.stories.batching import over_draws
+from workbench.stories.evaluate import sites_at
 from workbench.stories.sites import Problem, SiteShapes, flatten, unflatten
-from workbench.stories.tracing import stage, trace
+from workbench.stories.terms import is_latent
+from workbench.stories.tracing import PROGRAMS_KEPT, Traced, inspect_trace, stage, trace
 
 FLOPS_PER_STEP = 6  # what one step of a traced program costs, in the exact layer's units
-COST_PER_CALL = 1e6
+ELEMENTS_PER_CALL = 2**15
+LONGEST_CALL = 0.1  # seconds, which keeps Ctrl-C prompt
+SHORT_SUM = 10_000
 HELD_AT_ONCE = 2**22
 MOST_DERIVED = 500  # scalars of deterministic sites
 
@@ -24,6 +33,12 @@ MOST_DERIVED = 500  # scalars of deterministic sites
 def owners(layout: SiteShapes) -> Array:
     """The site of each scalar."""
     return np.repeat([name for name, _ in layout], [math.prod(shape) for _, shape in layout])
+
+
+def unconstrained(sites: dict[str, Any]) -> Values:
+    """While tracing: the latent sites' values, mapped onto the real line."""
+    latent = {name: site for name, site in sites.items() if is_latent(site)}
+    return {name: biject_to(s["fn"].support).inv(s["value"]) for name, s in latent.items()}
 
 
 class Expansion(NamedTuple):
@@ -38,12 +53,13 @@ class Expansion(NamedTuple):
 class BatchedDensity:
     """Tracing happens at once, and compiling only when something is evaluated.
 
-    `outputs` lists the sites among `wanted` whose values are followed.
+    `outputs` lists the sites among `wanted` whose values are followed. Every evaluation is charged
+    to `work`.
     """
 
     @in_float64
-    def __init__(self, story: Story, data: Data, wanted: Collection[str]) -> None:
-        self._given = Problem(story, dict(data))
+    def __init__(self, story: Story, data: Data, wanted: Collection[str], work: Work) -> None:
+        self._given, self.work = Problem(story, dict(data)), work
         centres, _ = trace(lambda given: stories.prior_location(*given), self._given).program.result
         self.latents: SiteShapes = tuple((name, part.shape) for name, part in centres.items())
         self.owners = owners(self.latents)
@@ -58,8 +74,31 @@ class BatchedDensity:
                 outputs.append((name, values[name].shape))
                 room -= derived
         self.outputs: SiteShapes = tuple(outputs)
-        self._values = Batched(self._value, self._given, self.size)
+        self.output_owners = owners(self.outputs)
+        self.values = Batched(self._value, self._given, self.size, work)
 
+    @functools.cached_property
+    def bounded(self) -> set[str]:
+        """The latent sites whose support is not the whole real line."""
+
+        def read(given: Problem) -> set[str]:
+            sites = stories.run(*given, stories.any_value)
+            supports = {n: site["fn"].support for n, site in sites.items() if is_latent(site)}
+            bases = {n: getattr(own, "base_constraint", own) for n, own in supports.items()}
+            return {name for name, base in bases.items() if base is not constraints.real}
+
+        return inspect_trace(read, self._given)
+
+    @functools.cached_property
+    def gradients(self) -> "Batched":
+        """points -> the log density and its gradient."""
+
+        def with_gradient(given: Problem, z: Any) -> Any:
+            return jax.value_and_grad(lambda z: self._value(given, z)[0])(z)
+
+        return Batched(with_gradient, self._given, self.size, self.work)
+
+    @functools.cached_property
     @in_float64
     def location(self) -> Array:
         """The prior's centre and spread, as two rows."""
@@ -70,11 +109,17 @@ class BatchedDensity:
         return np.asarray(stage(locate, self._given)())
 
     def log_densities(self, points: Array) -> Array:
-        log_densities = self._values(points, keep=0)
+        log_densities = self.values(points, keep=0)
         return np.where(np.isfinite(log_densities), log_densities, -np.inf)
 
     def output_values(self, points: Array) -> Array:
-        return np.asarray(self._values(points, keep=1))
+        return np.asarray(self.values(points, keep=1))
+
+    def points_of(self, draws: Values) -> Array:
+        """Map draws of every latent site, which share one leading axis, to points."""
+        own = {name: np.asarray(draws[name], float) for name, _ in self.latents}
+        points = over_draws(lambda given, draw: unconstrained(sites_at(*given, draw)), self._given, own)
+        return np.hstack([points[name].reshape(len(points[name]), -1) for name in own])
 
     def expander(self, gaussian: Collection[str]) -> "Batched":
         """(points, basis) -> an Expansion. The basis is square, over the `gaussian` sites' scalars.
@@ -102,7 +147,7 @@ class BatchedDensity:
 
         count = len(owners(moving))
         square = jax.ShapeDtypeStruct((count, count), np.float64)
-        return Batched(expand, self._given, self.size, square)
+        return Batched(expand, self._given, self.size, self.work, square)
 
     def _at_sites(self, given: Problem, parts: list[Any]) -> Any:
         return stories.log_density(*given, dict(zip(dict(self.latents), parts, strict=True)))
@@ -113,25 +158,53 @@ class BatchedDensity:
 
 
 class Batched:
-    """`function(given, point, *shared)` over any number of points, through one compiled shape."""
+    """`function(given, point, *shared)` over any number of points, in one compiled loop."""
 
     @in_float64
     def __init__(
-        self, function: Callable[..., Any], given: Problem, size: int, *shared: Any
+        self, function: Callable[..., Any], given: Problem, size: int, work: Work, *shared: Any
     ) -> None:
-        one = trace(function, given, np.zeros(size), *shared)[0]
-        self.flops = FLOPS_PER_STEP * one.cost
-        self._batch = int(np.clip(COST_PER_CALL / max(one.cost, 1), 1, 1024))
+        self._program, constants, numbers = trace(function, given, np.zeros(size), *shared)
+        self._operands, self._work = jax.device_put(constants + numbers), work
+        self.flops = FLOPS_PER_STEP * self._program.cost
+        width = size + sum(part.size for part in jax.tree.leaves(self._program.result))
+        self.seconds = seconds_of(self._program.jaxpr) + NUMPY_STEP * (2 * width + 200)
+        most = min(ELEMENTS_PER_CALL / width, LONGEST_CALL / self.seconds)
+        self._batch = int(np.clip(most, 1, 1024))
 
-        def batched(given: Problem, points: Any, *shared: Any) -> Any:
-            return jax.vmap(lambda point: function(given, point, *shared))(points)
-
-        self._compiled = stage(batched, given, np.zeros((self._batch, size)), *shared)
-
+    @in_float64
     def __call__(self, points: Array, *shared: Array, keep: int | None = None) -> Any:
-        parts = []
-        for start in range(0, len(points), self._batch):
-            rows = np.minimum(np.arange(start, start + self._batch), len(points) - 1)
-            results = self._compiled(points[rows], *shared)
-            parts.append(results if keep is None else results[keep])
-        return jax.tree.map(lambda *arrays: np.concatenate(arrays)[: len(points)], *parts)
+        starts = range(0, max(len(points), 1), self._batch)
+        self._work.spend(len(points) * self.seconds + len(starts) * CALL)
+        loop, parts = _compiled_loop(self._program, self._batch), []
+        for start in starts:
+            count = min(self._batch, len(points) - start)
+            padded = np.zeros((self._batch, points.shape[1]))
+            padded[:count] = points[start : start + count]
+            results = loop(self._operands, padded, np.int64(count), *shared)
+            kept = results if keep is None else results[keep]
+            parts.append(jax.tree.map(lambda array, count=count: np.asarray(array)[:count], kept))
+        return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
+
+
+@functools.lru_cache(PROGRAMS_KEPT)
+def _compiled_loop(program: Traced, batch: int) -> Callable[..., Any]:
+    def loop(operands: Any, points: jax.Array, count: jax.Array, *shared: jax.Array) -> Any:
+        hoisted = program.hoist(operands)
+
+        def fill(row: jax.Array, results: Any) -> Any:
+            found = program(hoisted, points[row], *shared)
+            return jax.tree.map(lambda rows, one: rows.at[row].set(one), results, found)
+
+        empty = jax.tree.map(lambda one: jnp.zeros((batch, *one.shape), one.dtype), program.result)
+        return jax.lax.fori_loop(0, count, fill, empty)
+
+    compiled: list[Callable[..., Any]] = []
+
+    def call(*arguments: Any) -> Any:
+        if not compiled:
+            lowered = jax.jit(loop).lower(*arguments)
+            compiled.append(compat.compile_tuned(lowered, short_sums=program.largest <= SHORT_SUM))
+        return compiled[0](*arguments)
+
+    return call

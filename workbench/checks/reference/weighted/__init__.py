@@ -1,0 +1,1 @@
+"""References by importance sampling, for posteriors that no quadrature can cover."""

@@ -1,0 +1,70 @@
+"""Bound the search for a reference by counting its arithmetic.
+
+A count is the same on every run, so a busy machine reaches the same verdict as an idle one. It is
+kept in nominal seconds: what the steps take on one core of the benchmarks' machine.
+"""
+
+from jax.extend.core import Jaxpr, jaxprs_in_params
+from tqdm import tqdm
+
+from workbench.results import NoReference
+from workbench.stories import programs
+
+ALLOWANCE = 20.0
+STEP = 1e-10  # one step of a compiled program, as `programs.cost` counts them
+NUMPY_STEP = 2e-9  # one operation on one element of an array
+MATRIX_STEP = 5e-11  # one multiplication and addition in BLAS
+CALL = 1e-4
+DEAR_STEPS = {"lgamma": 150, "digamma": 150, "pow": 60, "erf_inv": 40, "igamma": 2000}
+DEAR_STEPS |= dict.fromkeys(["exp", "log", "log1p", "expm1", "logistic", "tanh", "erfc"], 10)
+LIBRARY_CALLS = dict.fromkeys(["cholesky", "triangular_solve", "lu", "eigh"], 20_000)
+WHILE_ROUNDS = 15  # a guess, since a trace does not say
+TOO_COSTLY = "An automatic reference would take too long at this size."
+
+
+class OverBudget(NoReference):
+    def __init__(self) -> None:
+        super().__init__(TOO_COSTLY)
+
+
+class Work:
+    """What has been spent, and the `limit` past which spending raises OverBudget."""
+
+    def __init__(self, limit: float = ALLOWANCE, progress: bool = False) -> None:
+        self.spent, self.limit = 0.0, limit
+        self.bar = tqdm(
+            total=limit,
+            desc="Finding a reference",
+            bar_format="{desc}: {percentage:3.0f}% of its allowance|{bar}| {elapsed}",
+            leave=False,
+            disable=not progress,
+        )
+
+    @property
+    def left(self) -> float:
+        return self.limit - self.spent
+
+    def spend(self, seconds: float) -> None:
+        """Call this before the work, so that what cannot be afforded is never begun."""
+        if seconds > self.left:
+            raise OverBudget
+        self.spent += seconds
+        self.bar.update(seconds)
+
+
+def seconds_of(jaxpr: Jaxpr) -> float:
+    return STEP * (programs.cost(jaxpr) + _surcharge(jaxpr))
+
+
+def _surcharge(jaxpr: Jaxpr) -> float:
+    """What special functions, calls of LAPACK and open-ended loops cost, beyond one step for each element."""
+    total = 0.0
+    for step in jaxpr.eqns:
+        for inner in jaxprs_in_params(step.params):
+            total += _surcharge(inner) * step.params.get("length", 1)
+            if step.primitive.name == "while":
+                total += WHILE_ROUNDS * seconds_of(inner) / STEP
+        if dear := DEAR_STEPS.get(step.primitive.name):
+            total += dear * programs.size_of(step.outvars[0])
+        total += LIBRARY_CALLS.get(step.primitive.name, 0)
+    return total
