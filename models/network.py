@@ -208,6 +208,10 @@ class NeuralNetwork(Model):
         """Hidden units can swap and change sign, so their weights mean nothing one by one."""
         return ("w" if self._is_frozen() else "outputs", "noise_sd", "epsilon", "prior_sd")
 
+    @property
+    def many_modes(self) -> bool:
+        return not self._is_frozen()
+
     def encode_labels(self, labels: Array) -> tuple[Array | None, Array]:
         if self.output == "gaussian":
             return None, read_numbers("y", labels)

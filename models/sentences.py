@@ -79,6 +79,7 @@ class SentenceClassifier(Model):
 
     dims: ClassVar = {"outputs": ("probe", "class"), "w": ("unit", "class")}
     identified: ClassVar = ("outputs", "prior_sd")
+    many_modes: ClassVar = True
     any_width: ClassVar = True  # new sentences may be longer or shorter than those in training
     mathematics: ClassVar = (
         r"h_j = \tanh(W x_j + U h_{j-1} + b) \text{, or } h = \sum_j a_j x_j",

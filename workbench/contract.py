@@ -48,6 +48,7 @@ class Contract:
     intercept = Member[object](True, restates_story=False)  # if False, no level is a baseline
     dims = Member[Mapping[str, tuple[str, ...]]]({}, restates_story=False)
     identified = Member[Sequence[str] | None](None, restates_story=False)
+    many_modes = Member(False, restates_story=False)  # if True, no weighted reference is sought
     exact = Member[Method[Posterior]](None, restates_story=False)
 
     # For the reader

@@ -184,13 +184,16 @@ class Verdict:
             "pass": "The draws agree with the reference.",
             "fail": "The fit is wrong.",
             "inconclusive": "The draws are too unreliable to judge.",
-            "no-reference": "The diagnostics are clean, but there is no exact answer to compare.",
+            "no-reference": "The diagnostics are clean, but there is no reference to compare.",
         }[self.status]
 
-    def raise_unless_passed(self) -> None:
-        """Raise AssertionError, with the printed verdict, unless the status is "pass"."""
+    def raise_unless_passed(self, *, allow_no_reference: bool = False) -> None:
+        """Raise AssertionError, with the printed verdict, unless the status is "pass".
+
+        With `allow_no_reference`, clean diagnostics and score identities are enough.
+        """
         __tracebackhide__ = True
-        if self.status != "pass":
+        if self.status != "pass" and not (allow_no_reference and self.status == "no-reference"):
             raise AssertionError(str(self))
 
     def worst(self) -> list[tuple[Check, int, int]]:
@@ -209,7 +212,12 @@ class Verdict:
 
     @property
     def assurance(self) -> str:
-        """What a pass is worth, as a sentence. Empty for any other status."""
+        """What the checks are worth, as a sentence. Empty unless they were all passed."""
+        if self.resolution and self.status == "no-reference":
+            return (
+                f"Score identities would have caught {self.resolution}, in one parameter alone. "
+                "They cannot see a lost mode."
+            )
         caught = self.resolution and self.status == "pass"
         return f"This run would have caught {self.resolution}." if caught else ""
 

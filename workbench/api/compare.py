@@ -2,16 +2,22 @@
 
 import warnings
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 
 from workbench.api.base_fit import BaseFit
 from workbench.api.datatree import stored_name
 from workbench.api.loo import Terms, leave_one_out
-from workbench.contract import Contract
+from workbench.api.verify import Subject
+from workbench.exact.posterior import Posterior
 from workbench.results import Array, NoReference
+from workbench.stories.sites import Problem, any_value, run
+from workbench.stories.terms import Term, is_imputed, is_latent, is_scaled
+from workbench.stories.tracing import inspect_trace
 
 FEWEST_DRAWS = 100
 MOST_EXACT_TERMS = 20_000  # past this the exact terms are slow, and importance sampling is easy
@@ -27,7 +33,8 @@ def compare(
 
     Args:
         fits: By name.
-        exact: Whether to add `exact_elpd` and `log_evidence`, where a model has an exact form.
+        exact: Whether to add `exact_elpd` and `log_evidence`, where a reference gives them.
+            That is the reference of `wb.verify`, which is found once for each fit.
         prior_factors: The names of any numpyro.factor that is part of the prior. Others are
             refused, since they could hold part of the likelihood.
 
@@ -75,7 +82,14 @@ def compare(
 def _row(name: str, fit: BaseFit, terms: Terms, best: Terms, exact: bool) -> dict[str, Any]:
     limit = min(1 - 1 / np.log10(_draw_count(fit)), 0.7)  # ArviZ's threshold
     unreliable = int(np.sum((terms.pareto_k > limit) | ~np.isfinite(terms.elpd)))
-    exact_elpd, log_evidence = _exact_values(fit, len(terms.elpd)) if exact else (np.nan, np.nan)
+    reference = Subject(fit).reference if exact else None
+    exact_elpd = log_evidence = evidence_error = np.nan
+    if isinstance(reference, Posterior):
+        if reference.leave_one_out and len(terms.elpd) <= MOST_EXACT_TERMS:
+            with suppress(NoReference):
+                exact_elpd = float(np.sum(reference.leave_one_out()))
+        if not reference.shares_density or _has_normalised_prior(fit):
+            log_evidence, evidence_error = reference.log_evidence, reference.log_evidence_error
     if unreliable:
         advice = "" if np.isnan(exact_elpd) else " Use exact_elpd."
         warnings.warn(
@@ -95,20 +109,24 @@ def _row(name: str, fit: BaseFit, terms: Terms, best: Terms, exact: bool) -> dic
         "warning": bool(unreliable),
         "exact_elpd": exact_elpd,
         "log_evidence": log_evidence,
+        "log_evidence_error": np.nan if np.isnan(log_evidence) else evidence_error,
     }
 
 
-def _exact_values(fit: BaseFit, count: int) -> tuple[float, float]:
-    elpd = log_evidence = np.nan
-    try:
-        if exact := Contract(fit.model).exact:
-            posterior = exact(**fit.data)
-            log_evidence = posterior.log_evidence
-            if posterior.leave_one_out and count <= MOST_EXACT_TERMS:
-                elpd = float(np.sum(posterior.leave_one_out()))
-    except NoReference:
-        pass
-    return elpd, log_evidence
+def _has_normalised_prior(fit: BaseFit) -> bool:
+    """Otherwise the density's integral is the evidence times an unknown constant."""
+
+    def is_normalised(name: str, sites: dict[str, Any]) -> bool:
+        term = Term(sites[name])
+        if isinstance(term.family, dist.ImproperUniform) or is_scaled(term.site):
+            return False
+        return not term.is_masked or is_imputed(name, sites)
+
+    def read(given: Problem) -> bool:
+        sites = run(*given, any_value)
+        return all(is_normalised(name, sites) for name in sites if is_latent(sites[name]))
+
+    return not fit.likelihood.factors and inspect_trace(read, Problem(fit.model, fit.data))
 
 
 def _draw_count(fit: BaseFit) -> int:

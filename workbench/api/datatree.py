@@ -129,3 +129,12 @@ def read_draws(idata: Any, sites: Sequence[str] = ()) -> tuple[Values, Labels, A
     statistics = idata.children.get("sample_stats")
     diverged = statistics is not None and "diverging" in statistics.data_vars
     return draws, labels, idata["sample_stats"]["diverging"].to_numpy() if diverged else None
+
+
+def count_depth_limited(idata: xr.DataTree) -> int:
+    """The transitions that NUTS cut short. Where that is not recorded, the limit is the usual 10."""
+    statistics = idata.children.get("sample_stats", xr.DataTree()).data_vars
+    for name in ("reached_max_treedepth", "reached_max_tree_depth", "maxdepth_reached"):
+        if name in statistics:
+            return int(statistics[name].sum())
+    return int((statistics["n_steps"] == 2**10 - 1).sum()) if "n_steps" in statistics else 0

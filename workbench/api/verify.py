@@ -1,10 +1,12 @@
-"""Check a fit against an exact answer."""
+"""Check a fit against a reference, or against its own density where there is none."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from math import inf
 from numbers import Real
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import jax
 import numpy as np
@@ -12,12 +14,13 @@ import xarray as xr
 
 from workbench.api import arguments
 from workbench.api.base_fit import BaseFit
-from workbench.api.datatree import read_draws
+from workbench.api.datatree import count_depth_limited, read_draws
 from workbench.api.prediction.predictor import Draw, Predictor
 from workbench.checks.draws.density import check_density
 from workbench.checks.draws.diagnostics import Diagnosis, diagnose
 from workbench.checks.draws.predictions import probe_rows
 from workbench.checks.draws.relabel import relabel_chains
+from workbench.checks.draws.scores import Scores, check_scores
 from workbench.checks.draws.sequential import draw_until
 from workbench.checks.draws.shortcut import check_shortcut
 from workbench.checks.draws.verdict import (
@@ -27,6 +30,8 @@ from workbench.checks.draws.verdict import (
     without_reference,
 )
 from workbench.checks.reference.automatic import automatic_reference
+from workbench.checks.reference.log_density import BatchedDensity
+from workbench.checks.reference.work import Work
 from workbench.contract import Contract, Story
 from workbench.exact.posterior import Posterior
 from workbench.results import Array, Check, Data, NoReference, Values, Verdict
@@ -41,6 +46,9 @@ SHARES_DENSITY = (
     "the story: a wrong prior or likelihood would be in both."
 )
 TRY_CALIBRATION = "wb.calibrate(model, data) checks the sampler by simulation instead."
+OVERLOOKED = "The draws reach likely values that importance sampling missed, so it is set aside."
+
+_FOUND: WeakKeyDictionary[BaseFit, Posterior | str] = WeakKeyDictionary()  # or why there is none
 
 
 def verify(
@@ -92,6 +100,15 @@ def _check_request(fit: Any, resolution: Any, budget: Any) -> None:
         raise ValueError("resolution= draws on with the sampler of a Fit, which a DataTree lacks.")
 
 
+def _checked(exact: object) -> Posterior:
+    if isinstance(exact, Posterior):
+        return exact
+    raise TypeError(
+        "exact must be a Posterior, as from model.exact(...) or workbench.exact.by_hand; "
+        f"got {type(exact).__name__}."
+    )
+
+
 class Subject:
     """What is being checked: draws, and the model and data behind them if those are known."""
 
@@ -115,30 +132,29 @@ class Subject:
         elif self.fit:
             self.model, self.data, self.sites = self.fit.model, self.fit.data, self.fit.sites
         self.contract, self._given = Contract(self.model), exact
+        self._is_fits_own = model is None and self.fit is not None
         idata = self.fit.idata if self.fit else fit
         self.draws, self.labels, self.diverging = read_draws(idata, list(self.sites))
+        self._depth_limited = count_depth_limited(idata)
 
     @cached_property
     def reference(self) -> Posterior | NoReference:
         """The answer that was given, the model's own or an automatic one; or why there is none."""
-        try:
-            exact = self._given or self._own_reference()
-        except NoReference as refusal:
-            return self._automatic_reference(refusal)
-        if isinstance(exact, Posterior):
-            return exact
-        raise TypeError(
-            "exact must be a Posterior, as from model.exact(...) or workbench.exact.by_hand; "
-            f"got {type(exact).__name__}."
-        )
+        if self._given is not None:
+            return _checked(self._given)
+        if self.fit is None or not self._is_fits_own:
+            found = self._search()
+        elif not (found := _FOUND.get(self.fit, "")):
+            found = _FOUND[self.fit] = self._search()
+        return NoReference(found) if isinstance(found, str) else found
 
     def verdict(self, resolution: float | None = None, budget: float = 0.0) -> Verdict:
         if isinstance(exact := self.reference, NoReference):
-            symmetry = self.contract.symmetry
-            draws = relabel_chains(symmetry, self.draws) if symmetry else self.draws
-            verdict = without_reference(self._diagnose(draws, self.diverging), str(exact))
+            verdict = self._without_reference(str(exact))
         else:
             verdict = self._against(exact, resolution, budget)
+            if verdict.status == "fail" and exact.weighted and exact.weighted.overlooks(self.draws):
+                verdict = self._without_reference(f"{OVERLOOKED} {TRY_CALIBRATION}")
         if self.fit is None:
             return verdict
         if name := self.fit.idata.attrs.get("shortcut"):
@@ -146,18 +162,28 @@ class Subject:
             verdict = with_shortcut(verdict, name, checks)
         return replace(verdict, notes=(*verdict.notes, *self.fit.notes))
 
-    def _own_reference(self) -> Posterior:
-        if self.contract.exact is None:
-            raise NoReference
-        return self.contract.exact(**self.data)
-
-    def _automatic_reference(self, refusal: NoReference) -> Posterior | NoReference:
+    def _search(self) -> Posterior | str:
         if self.model is None:
-            return NoReference("Pass exact=, or model= and data=, to compare these draws with one.")
+            return "Pass exact=, or model= and data=, to compare these draws with one."
+        refusals = []
+        try:
+            if self.contract.exact:
+                return _checked(self.contract.exact(**self.data))
+        except NoReference as refusal:
+            refusals.append(str(refusal))
         try:
             return automatic_reference(self.model, self.data, list(self.draws))
-        except NoReference as why:
-            return NoReference(f"{str(refusal) or why} {TRY_CALIBRATION}")
+        except NoReference as refusal:
+            return " ".join([*refusals, str(refusal), TRY_CALIBRATION]).strip()
+
+    def _without_reference(self, why: str) -> Verdict:
+        symmetry, scores = self.contract.symmetry, Scores()
+        draws = relabel_chains(symmetry, self.draws) if symmetry else self.draws
+        diagnosis = self._diagnose(draws, self.diverging)
+        if self.model is not None and diagnosis.testable:
+            density = BatchedDensity(self.model, self.data, self._sites("latent"), Work(inf))
+            scores = check_scores(density, self.draws, self.labels)
+        return without_reference(diagnosis, why, scores)
 
     def _against(self, exact: Posterior, resolution: float | None, budget: float) -> Verdict:
         check_sites(exact, self.draws)
@@ -184,7 +210,8 @@ class Subject:
 
     def _diagnose(self, draws: Values, diverging: Array | None) -> Diagnosis:
         shown = {name: draws[name] for name in self.contract.identified or () if name in draws}
-        return diagnose(shown or draws, diverging, self.labels, self._sites("deterministic"))
+        derived = self._sites("deterministic")
+        return diagnose(shown or draws, diverging, self.labels, derived, self._depth_limited)
 
     def _new_sampler(self) -> Sampler:
         """New chains with the fit's model and options, on random numbers of their own."""

@@ -45,7 +45,6 @@ class Posterior:
     leave_one_out:  () -> log p(y_i | the other rows), for each row
     density_error:  the rounding error of `log_density` that a nearly singular covariance brings
     weighted:     the draws behind an importance-weighted answer, whose `error` is a standard error
-    evidence_error:  of `log_evidence`, where that is not `error`
     """
 
     method: str
@@ -63,13 +62,18 @@ class Posterior:
     density_error: float = 0.0
     shares_density: bool = False  # whether it was computed from the story's own density
     weighted: WeightedDraws | None = field(default=None, repr=False)
-    evidence_error: float | None = None
 
     @classmethod
     def of_weighted(cls, method: str, shapes: Shapes, draws: WeightedDraws, **rest: Any) -> Self:
         error = 1 / math.sqrt(draws.effective_size)
         summaries = *draws.moments(), draws.resample
         return cls(method, shapes, *summaries, error=error, cdf=draws.cdf, weighted=draws, **rest)
+
+    @property
+    def log_evidence_error(self) -> float:
+        if not self.weighted:
+            return self.error
+        return math.sqrt(max(self.error**2 - 1 / len(self.weighted.weights), 0))
 
     @property
     def predicts(self) -> bool:

@@ -19,6 +19,7 @@ class Sums(NamedTuple):
     ww: Array
     wwf: Array
     wwff: Array
+    vv: Array  # over the weights v of single draws
 
     def plus(self, other: "Sums") -> "Sums":
         return Sums(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
@@ -26,6 +27,11 @@ class Sums(NamedTuple):
     @property
     def mean(self) -> Array:
         return np.asarray(self.wf / self.w)
+
+    @property
+    def effective_draws(self) -> Array:
+        """Of single draws, as if none shared their scales."""
+        return np.asarray(self.w**2 / self.vv)
 
     @property
     def error(self) -> Array:
@@ -41,7 +47,7 @@ class WeightedDraws:
     values:     (cluster, draw, scalar)
     weights:    (cluster, draw), summing to about 1
     more:       generator -> as many again, with weights in the same units
-    overlooks:  draws of the sites, as (draw, ...) -> whether they show mass that these missed
+    overlooks:  draws of the sites, as (chain, draw, ...) -> whether they show mass that these missed
     """
 
     values: Array
@@ -67,11 +73,11 @@ class WeightedDraws:
             more=lambda rng: self.more(rng).mapped(function),
         )
 
-    def moments(self, columns: Array | slice = slice(None)) -> tuple[Array, Array]:
+    def moments(self) -> tuple[Array, Array]:
         """The mean and the covariance."""
         values, shares = self._pooled()
-        heaviest = values[shares.argmax(), columns]
-        offsets = values[:, columns] - heaviest
+        heaviest = values[shares.argmax()]
+        offsets = values - heaviest
         shift = shares @ offsets
         offsets -= shift
         offsets *= np.sqrt(shares)[:, None]
@@ -96,7 +102,7 @@ class WeightedDraws:
             wf = np.vecmat(weights, statistics(self.values[start : start + step]))
             w = weights.sum(axis=1)
             totals += np.broadcast_arrays(w.sum(), wf.sum(0), w @ w, w @ wf, np.vecdot(wf.T, wf.T))
-        return Sums(*totals)
+        return Sums._make([*totals, np.sum(self.weights**2)])
 
     def _pooled(self) -> tuple[Array, Array]:
         return self.values.reshape(self.weights.size, -1), self.weights.ravel() / self.weights.sum()

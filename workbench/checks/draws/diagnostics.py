@@ -17,6 +17,7 @@ FEWEST_EFFECTIVE = 400
 FEWEST_DRAWS = 8  # a chain; ArviZ cannot compute anything from fewer
 DERIVED_SCALARS = 200  # diagnosed in each deterministic site
 COPIED_CHAIN_Z = 7.0
+DEPTH_LIMITED_SHARE = 0.01
 BLOCK_ELEMENTS = 4_000_000  # diagnosed at once
 
 
@@ -28,6 +29,12 @@ class Diagnosis:
     faults: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     testable: bool = False
+    too_short: bool = False  # whether the doubts have no cause but the chains' length
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        remedy = ["Ask for more draws."] if self.too_short and not self.faults else []
+        return (*self.faults, *self.doubts, *remedy)
 
 
 def effective_size(series: Array, method: str = "mean", **options: Any) -> Array:
@@ -66,9 +73,16 @@ def _standardised(series: Array) -> Array:
 
 
 def diagnose(
-    draws: Values, diverging: Array | None, labels: Labels, derived: Collection[str] = ()
+    draws: Values,
+    diverging: Array | None,
+    labels: Labels,
+    derived: Collection[str] = (),
+    depth_limited: int = 0,
 ) -> Diagnosis:
-    """Diagnose sites of shape (chain, draw, ...). Only those in `derived` may be constant."""
+    """Diagnose sites of shape (chain, draw, ...). Only those in `derived` may be constant.
+
+    `depth_limited` is the number of transitions that NUTS cut short.
+    """
     diagnosis = Diagnosis()
     for name, value in draws.items():
         if not np.isfinite(value).all():
@@ -98,6 +112,14 @@ def diagnose(
     if not diagnosis.faults:
         diagnosis.testable = True
         _diagnose_mixing(diagnosis, np.concatenate(columns, axis=-1), names)
+    if depth_limited:
+        diagnosis.figures["at the tree-depth limit"] = depth_limited
+        if diagnosis.too_short and depth_limited > DEPTH_LIMITED_SHARE * np.prod(value.shape[:2]):
+            diagnosis.too_short = False
+            diagnosis.doubts.append(
+                f"{depth_limited:,} transitions were cut short at the tree-depth limit, so the "
+                "chains move slowly. Reparametrise, or tighten a prior that leaves a long ridge."
+            )
     if diverging is not None:
         diagnosis.figures["divergences"] = count = int(diverging.sum())
         if count:
@@ -116,7 +138,7 @@ def _diagnose_mixing(diagnosis: Diagnosis, series: Array, names: list[str]) -> N
     if worst > (limit := _r_hat_limit(len(series), len(names))):
         diagnosis.doubts.append(
             f"The chains disagree about {names[r_hat.argmax()]}: R-hat is {worst:.3f}, "
-            f"above {limit:.3f}. Ask for more draws; if it stays high, suspect several modes."
+            f"above {limit:.3f}."
         )
     sizes = {
         "bulk": effective_size(series, "bulk"),
@@ -126,14 +148,26 @@ def _diagnose_mixing(diagnosis: Diagnosis, series: Array, names: list[str]) -> N
         diagnosis.figures[f"{kind} ESS"] = least = float(ess.min())
         if not least >= FEWEST_EFFECTIVE:
             diagnosis.doubts.append(
-                f"{names[ess.argmin()]} has a {kind} ESS of {least:.0f}, "
-                f"below {FEWEST_EFFECTIVE}. Ask for more draws."
+                f"{names[ess.argmin()]} has a {kind} ESS of {least:.0f}, below {FEWEST_EFFECTIVE}."
             )
+    if worst > limit and _are_settled_apart(series[..., r_hat.argmax()], worst):
+        diagnosis.doubts.append(
+            "Each chain mixes well by itself, so they sit in different modes, and longer chains "
+            "would not join them. Rule out the unwanted modes by an ordering, a sign or a prior."
+        )
+    else:
+        diagnosis.too_short = bool(diagnosis.doubts)
     if pair := _coupled_chains(series[..., :50]):
         diagnosis.doubts.append(
             f"Chains {pair[0]} and {pair[1]} move together, so they are not independent. "
             "They may be copies, or share their random numbers."
         )
+
+
+def _are_settled_apart(chains: Array, r_hat: float) -> bool:
+    """Whether (chain, draw) differ far more than their own noise, which gives R-hat² - 1 ≈ 2 / ESS."""
+    own = np.median(effective_size(chains.T[None], "bulk"))
+    return bool(len(chains) > 1 and own > 50 and r_hat**2 - 1 > 25 / own)
 
 
 def _r_hat_limit(chains: int, quantities: int) -> float:

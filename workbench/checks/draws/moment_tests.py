@@ -6,20 +6,16 @@ A Bonferroni bound holds the false-alarm rate of the whole family.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import special
 
 from workbench.checks.draws.diagnostics import BLOCK_ELEMENTS, column_blocks, effective_size
-from workbench.exact.posterior import Posterior, stack
 from workbench.results import Array, Check, Resolution, Values
 
 FALSE_ALARM_RATE = 1e-3
 POWER_Z = 1.645  # 95% power, so that 90% holds although the ESS is itself an estimate
-TAIL = 0.05
-MOST_PAIRS = 36
-MOST_AXES = 16
 HEAVY_SKEW = 8.0  # a squared Gaussian has 2.8
 CLIPPED_SHARE = 0.005
 ROUNDING = 1e-9
@@ -170,77 +166,6 @@ def _shape_of(values: Array) -> tuple[Array, Array, Array]:
     return np.sqrt(variance), third / safe**1.5, fourth / safe**2
 
 
-def posterior_statistics(exact: Posterior, names: Sequence[str], reference: Values) -> Statistics:
-    """Means, variances, tails, the strongest covariances and the extreme principal axes."""
-    all_sds = np.sqrt(np.diag(exact.covariance))
-    varying = np.flatnonzero(all_sds > 8 * np.finfo(float).eps * np.abs(exact.flat_mean))
-    mean, sd, own = exact.flat_mean[varying], all_sds[varying], np.take(names, varying).tolist()
-    correlation = exact.covariance[np.ix_(varying, varying)] / np.outer(sd, sd)
-
-    def scores(values: Values) -> Array:
-        return np.asarray((stack(exact.shapes, values)[..., varying] - mean) / sd)
-
-    def part(
-        check: str,
-        quantities: Sequence[str],
-        evaluate: Callable[[Values], Array],
-        value: Array | float,
-        **options: Any,
-    ) -> Statistics:
-        expected = np.broadcast_to(value, len(quantities))
-        options.setdefault("error", exact.error)
-        return describe(check, quantities, evaluate, expected, reference, **options)
-
-    thresholds = np.quantile(stack(exact.shapes, reference), [TAIL, 1 - TAIL], axis=0)
-    below = exact.cdf(thresholds) if exact.cdf else np.full(thresholds.shape, np.nan)
-    low, high = thresholds[:, varying]
-
-    def tails(values: Values) -> Array:
-        flat = stack(exact.shapes, values)[..., varying]
-        return np.concatenate([flat <= low, flat > high], axis=-1).astype(float)
-
-    sides = [f"{name} {side}" for side in "↓↑" for name in own]
-    chances = np.concatenate([below[0, varying], 1 - below[1, varying]])
-    parts = [
-        part("mean", own, scores, 0.0, shown=(mean, sd)),
-        part(
-            "variance",
-            own,
-            lambda v: scores(v) ** 2,
-            1.0,
-            shown=(0.0, sd**2),
-            error=2 * exact.error,
-        ),
-        part("tail", sides, tails, chances, probability=True, error=exact.error / 4),
-    ]
-    if len(own) > 1:
-        first, second = np.triu_indices(len(own), 1)
-        strongest = np.argsort(-np.abs(correlation[first, second]), kind="stable")[:MOST_PAIRS]
-        first, second = first[strongest], second[strongest]
-        variances, axes = np.linalg.eigh(correlation)
-        usable = np.flatnonzero(variances > 1e-8)[::-1]
-        extreme = np.unique(np.concatenate([usable[: MOST_AXES // 2], usable[-MOST_AXES // 2 :]]))
-        whitening = axes[:, extreme] / np.sqrt(variances[extreme])
-        parts += [
-            part(
-                "covariance",
-                [f"{own[i]}, {own[j]}" for i, j in zip(first, second, strict=True)],
-                lambda v: (z := scores(v))[..., first] * z[..., second],
-                correlation[first, second],
-                shown=(0.0, sd[first] * sd[second]),
-                error=2 * exact.error,
-            ),
-            part(
-                "principal variance",
-                [f"axis {len(own) - index}" for index in extreme],
-                lambda v: (scores(v) @ whitening) ** 2,
-                1.0,
-                error=2 * exact.error,
-            ),
-        ]
-    return Statistics.join(parts)
-
-
 def critical_z(statistics: Statistics, false_alarm_rate: float = FALSE_ALARM_RATE) -> float:
     return float(-special.ndtri(false_alarm_rate / (2 * len(statistics.exact))))
 
@@ -253,6 +178,9 @@ def compare(
     sampling_error = statistics.sd / np.sqrt(ess)
     mcse = np.hypot(sampling_error, statistics.error)
     skew = statistics.skew / np.sqrt(ess) * (sampling_error / mcse) ** 3
+    # A reference that saw too little of a long tail has too small an average and too small an sd.
+    own_share = np.minimum(statistics.error / np.maximum(statistics.sd, ROUNDING), 0.1)
+    skew += 2 * statistics.skew * own_share * (statistics.error / mcse) ** 3
     z = _normal_score((sampled - statistics.exact) / mcse, skew)
     counted = statistics.counted
     z[counted] = _binomial_score(

@@ -13,8 +13,10 @@ import numpy as np
 
 from workbench.checks.draws.diagnostics import Diagnosis
 from workbench.checks.draws.moment_tests import FALSE_ALARM_RATE, Statistics, Tally, compare
+from workbench.checks.draws.statistics import estimated, weighted_sums
 from workbench.checks.draws.verdict import ReferenceTests
 from workbench.exact.posterior import stack, unstack
+from workbench.exact.weighted import Sums
 from workbench.results import Array, Check, Values, Verdict
 from workbench.sampling.sampler import Sampler
 
@@ -45,7 +47,8 @@ def draw_until(
     verdict = tests.verdict(*first, early_look(0))
     if verdict.status == "fail":
         return verdict
-    tests, refined = copy.copy(tests), _Refined(tests, own_error)
+    tests = copy.copy(tests)
+    refined = _Reweighed(tests) if tests.exact.weighted else _Refined(tests, own_error)
     sampler, diagnosis, looks, looked_at = start_sampler(), None, 1, tally.count if tally else 0
     count, divergences, shortfall = 2 * BLOCKS, 0, ""
     while True:
@@ -164,3 +167,26 @@ class _Refined:
         error = np.where(self._improvable, self._bias, self._statistics.error)
         endless = replace(tally, inflated_count=1e-8 * tally.inflated_count)
         return _resolution(replace(self._statistics, error=error + 1e-12), endless)
+
+
+class _Reweighed:
+    """The expectations of an importance-weighted reference, improved with fresh samples."""
+
+    def __init__(self, tests: ReferenceTests) -> None:
+        self._exact, self._statistics = tests.exact, tests.statistics
+        self._rng = np.random.default_rng(2)
+        self._sums: Sums | None = None
+
+    def keeping_up_with(self, tally: Tally, deadline: float) -> Statistics:
+        """Sample until the reference adds little to the error of the least accurate statistics."""
+        assert self._exact.weighted
+        wanted = self._statistics.sd / np.sqrt(tally.ess.min()) + 1e-7
+        while np.any(self._statistics.error > wanted) and time.perf_counter() < deadline:
+            more = self._exact.weighted.more(self._rng)
+            sums = weighted_sums(self._statistics, self._exact.shapes, more)
+            self._sums = self._sums.plus(sums) if self._sums else sums
+            self._statistics = estimated(self._statistics, self._sums)
+        return self._statistics
+
+    def floor(self, tally: Tally) -> float:
+        return 0.0

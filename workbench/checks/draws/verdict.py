@@ -7,15 +7,11 @@ from typing import Any
 import numpy as np
 
 from workbench.checks.draws.diagnostics import DISAGREEING_RHAT, Diagnosis
-from workbench.checks.draws.moment_tests import (
-    FALSE_ALARM_RATE,
-    Statistics,
-    Tally,
-    compare,
-    posterior_statistics,
-)
+from workbench.checks.draws.moment_tests import FALSE_ALARM_RATE, Statistics, Tally, compare
 from workbench.checks.draws.predictions import predictive_statistics
 from workbench.checks.draws.relabel import relabel_chains, relabel_reference
+from workbench.checks.draws.scores import Scores
+from workbench.checks.draws.statistics import posterior_statistics
 from workbench.checks.names import Labels, scalar_names
 from workbench.exact.posterior import Posterior
 from workbench.results import Check, Resolution, Status, Values, Verdict
@@ -80,11 +76,16 @@ class ReferenceTests:
                 faults.append(
                     "The chains sample different distributions, so they cannot all be right."
                 )
-        status: Status = "fail" if faults else "inconclusive" if diagnosis.doubts else "pass"
-        reasons = (*faults, *diagnosis.doubts)
-        return Verdict(
-            status, str(self.exact), tuple(checks), resolution, diagnosis.figures, reasons
-        )
+        verdict = Verdict("pass", str(self.exact), tuple(checks), resolution)
+        return _judged(verdict, replace(diagnosis, faults=faults))
+
+
+def _judged(verdict: Verdict, diagnosis: Diagnosis) -> Verdict:
+    """The verdict keeps its status only if the diagnosis has no faults and no doubts."""
+    status: Status = (
+        "fail" if diagnosis.faults else "inconclusive" if diagnosis.doubts else verdict.status
+    )
+    return replace(verdict, status=status, diagnostics=diagnosis.figures, reasons=diagnosis.reasons)
 
 
 def check_sites(exact: Posterior, draws: Values) -> None:
@@ -100,12 +101,10 @@ def check_sites(exact: Posterior, draws: Values) -> None:
             )
 
 
-def without_reference(diagnosis: Diagnosis, why: str) -> Verdict:
-    status: Status = (
-        "fail" if diagnosis.faults else "inconclusive" if diagnosis.doubts else "no-reference"
-    )
-    reasons = (*diagnosis.faults, *diagnosis.doubts)
-    return Verdict(status, f"none. {why}", diagnostics=diagnosis.figures, reasons=reasons)
+def without_reference(diagnosis: Diagnosis, why: str, scores: Scores) -> Verdict:
+    checks, resolution, faults, notes = scores
+    verdict = Verdict("no-reference", f"none. {why}", checks, resolution, notes=notes)
+    return _judged(verdict, replace(diagnosis, faults=[*diagnosis.faults, *faults]))
 
 
 def _describe_failure(failed: list[Check]) -> str:

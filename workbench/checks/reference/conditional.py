@@ -6,6 +6,7 @@ import numpy as np
 
 from workbench.checks.reference.log_density import BatchedDensity, Expansion
 from workbench.checks.reference.structure import NOT_GAUSSIAN, interacting_scalars
+from workbench.checks.reference.work import MATRIX_STEP, NUMPY_STEP
 from workbench.exact.mixture import Gaussians, blocks
 from workbench.exact.quadrature import MOST_COORDINATES, WORST_ERROR
 from workbench.exact.settings import FLOP_BUDGET
@@ -33,6 +34,7 @@ class Conditional:
         self.density, self.origin, self.integrated = density, base, integrated
         self.gaussian = [index for index in range(density.size) if index not in integrated]
         self.flops, self._log_basis = density.flops, 0.0
+        self.seconds, self._algebra = density.values.seconds, 0.0  # of one evaluation
         self.basis = np.eye(density.size)[:, self.gaussian]
         if not self.gaussian:
             return
@@ -40,6 +42,9 @@ class Conditional:
         self._moving = np.flatnonzero(np.isin(density.owners, list(sites)))
         self._expander = density.expander(sites)
         self.flops += self._expander.flops + 2 * len(self.gaussian) ** 3 + 1e4
+        count = len(self.gaussian)
+        self._algebra = 4e-6 + 12 * NUMPY_STEP * count**2 + 3 * MATRIX_STEP * count**3
+        self.seconds += self._expander.seconds + self._algebra
 
     def integrate_interactions(self) -> None:
         """Also integrate one factor of any product, as of a slope that multiplies parameters."""
@@ -156,6 +161,7 @@ class Conditional:
 
     def _expand(self, points: Array) -> Expansion:
         count = len(self.gaussian)
+        self.density.work.spend(len(points) * self._algebra)
         square = np.pad(self.basis[self._moving], ((0, 0), (0, len(self._moving) - count)))
         gradient, precision, outputs, jacobian = self._expander(points, square)
         return Expansion(

@@ -118,7 +118,9 @@ class BatchedDensity:
     def points_of(self, draws: Values) -> Array:
         """Map draws of every latent site, which share one leading axis, to points."""
         own = {name: np.asarray(draws[name], float) for name, _ in self.latents}
-        points = over_draws(lambda given, draw: unconstrained(sites_at(*given, draw)), self._given, own)
+        points = over_draws(
+            lambda given, draw: unconstrained(sites_at(*given, draw)), self._given, own
+        )
         return np.hstack([points[name].reshape(len(points[name]), -1) for name in own])
 
     def expander(self, gaussian: Collection[str]) -> "Batched":

@@ -10,13 +10,13 @@ from workbench.checks.names import scalar_names
 from workbench.checks.reference.conditional import IMPROPER, Conditional
 from workbench.checks.reference.log_density import owners
 from workbench.checks.reference.structure import NOT_GAUSSIAN
+from workbench.checks.reference.work import OverBudget
 from workbench.exact.mixture import Gaussians, blocks, gaussian_mixture
 from workbench.exact.posterior import Posterior
 from workbench.exact.quadrature import PROPOSALS, SMALL_ERROR, WORST_ERROR, Grid
 from workbench.exact.settings import FLOP_BUDGET
 from workbench.results import Array, NoReference
 
-TOO_COSTLY = "An automatic reference would take too long at this size."
 HEAVY_KURTOSIS = 5.0  # above about this, a verdict clips a square and asks the reference's draws
 
 
@@ -102,7 +102,7 @@ class NodeMixture:
         count = np.clip(REFERENCE_ELEMENTS / len(self._columns), *REFERENCE_DRAWS)
         cost = (PROPOSALS + 1) * count * (40 if sortable else 1) * conditional.flops / FLOP_BUDGET
         if needed and cost > 1:
-            raise NoReference(TOO_COSTLY)
+            raise OverBudget
         sample = between_nodes if needed or (heavy and cost < 0.1) else mixture.sample
         return replace(mixture, cdf=cdf, sample=sample, error=self.error)
 

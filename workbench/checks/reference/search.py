@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 from workbench.results import Array
 
 MOST_STARTS = 48
+NO_START = "The density is zero at every point where the search for a mode could start."
 
 
 def scatter(location: Array, count: int) -> Array:

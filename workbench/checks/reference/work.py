@@ -4,6 +4,11 @@ A count is the same on every run, so a busy machine reaches the same verdict as 
 kept in nominal seconds: what the steps take on one core of the benchmarks' machine.
 """
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
 from jax.extend.core import Jaxpr, jaxprs_in_params
 from tqdm import tqdm
 
@@ -30,15 +35,9 @@ class OverBudget(NoReference):
 class Work:
     """What has been spent, and the `limit` past which spending raises OverBudget."""
 
-    def __init__(self, limit: float = ALLOWANCE, progress: bool = False) -> None:
+    def __init__(self, limit: float = ALLOWANCE) -> None:
         self.spent, self.limit = 0.0, limit
-        self.bar = tqdm(
-            total=limit,
-            desc="Finding a reference",
-            bar_format="{desc}: {percentage:3.0f}% of its allowance|{bar}| {elapsed}",
-            leave=False,
-            disable=not progress,
-        )
+        self._bar: tqdm[Any] | None = None
 
     @property
     def left(self) -> float:
@@ -49,7 +48,27 @@ class Work:
         if seconds > self.left:
             raise OverBudget
         self.spent += seconds
-        self.bar.update(seconds)
+        if self._bar is not None:
+            self._bar.update(seconds)
+
+    @contextmanager
+    def at_most(self, seconds: float) -> Iterator[None]:
+        whole, self.limit = self.limit, min(self.limit, self.spent + seconds)
+        try:
+            yield
+        finally:
+            self.limit = whole
+
+    @contextmanager
+    def shown_as(self, task: str) -> Iterator[None]:
+        """Show progress on a terminal. Once the task is over, its result may be used freely."""
+        form = "{desc}: {percentage:3.0f}% of its allowance|{bar}| {elapsed}"
+        self._bar = tqdm(desc=task, total=self.limit, bar_format=form, leave=False, disable=None)
+        try:
+            yield
+        finally:
+            self._bar.close()
+            self._bar, self.limit = None, math.inf
 
 
 def seconds_of(jaxpr: Jaxpr) -> float:

@@ -49,7 +49,9 @@ class Sample(NamedTuple):
         return effective_size(self.shares)
 
 
-def weigh(marginal: Marginal, proposal: Proposal, points: Array, rng: np.random.Generator) -> Sample:
+def weigh(
+    marginal: Marginal, proposal: Proposal, points: Array, rng: np.random.Generator
+) -> Sample:
     marginal.density.work.spend(len(points) * (1e-6 + _seconds_each(proposal.mixture)))
     log_proposal = proposal.log_density(points)
     outputs, log_weights, settled = marginal.draw(points, rng)
@@ -77,7 +79,9 @@ def sample_well(
         complaint = NoReference(fault)
         adapter.refit()
     if adapter.share < 0.05:
-        raise NoReference(f"The importance weights are too uneven: {adapter.share:.1%} are effective.")
+        raise NoReference(
+            f"The importance weights are too uneven: {adapter.share:.1%} are effective."
+        )
     raise complaint
 
 
@@ -108,7 +112,11 @@ class _Adapter:
             fewest, most = 100 + 20 * self._size, 2000 + 10 * self._size**2
             self.draw(count := int(np.clip(ROUND_SECONDS / self.seconds, fewest, most)))
             stalled = round_ > 2 and self.share > 0.05 and self.share < 1.1 * min(shares[-2:])
-            if not self._size or ((round_ or count == fewest) and self.share > GOOD_SHARE) or stalled:
+            if (
+                not self._size
+                or ((round_ or count == fewest) and self.share > GOOD_SHARE)
+                or stalled
+            ):
                 return
             shares.append(self.share)
             self.refit()
@@ -121,7 +129,9 @@ class _Adapter:
         sample = weigh(self._marginal, proposal, proposal.draw(self._rng, count), self._rng)
         self.share, self.seconds = sample.effective / count, (work.spent - began) / count
         scores = self._warp.scores(sample.points)[0] if self._warp else sample.points
-        self._seen.append((scores, _tempered(sample.log_totals, min(count / 10, 20 + 3 * self._size))))
+        self._seen.append(
+            (scores, _tempered(sample.log_totals, min(count / 10, 20 + 3 * self._size)))
+        )
         return sample
 
     def refit(self) -> None:

@@ -80,7 +80,9 @@ class Arrow(NamedTuple):
         B = columns[:, size:, :split].mT.reshape(count, groups, size, len(layout.border))
         block_root, block_volumes = _inverse_root(A)
         coupling = (block_root.mT @ B).reshape(count, split, len(layout.border))
-        border_root, border_volume = _inverse_root(columns[:, size:, split:] - coupling.mT @ coupling)
+        border_root, border_volume = _inverse_root(
+            columns[:, size:, split:] - coupling.mT @ coupling
+        )
         return cls(block_root, coupling, border_root, block_volumes.sum(axis=1) + border_volume)
 
     def rows(self, chosen: Array) -> "Arrow":
@@ -119,7 +121,9 @@ def _inverse_root(precision: Array) -> tuple[Array, Array]:
     balanced = unit[..., None] * (precision + precision.mT) / 2 * unit[..., None, :]
     flat = np.nan_to_num(balanced, nan=0, posinf=0, neginf=0).reshape(-1, size, size)
     root, log_volume = _balanced_inverse_root(flat)
-    return unit[..., None] * root.reshape(precision.shape), log_units + log_volume.reshape(log_units.shape)
+    return unit[..., None] * root.reshape(precision.shape), log_units + log_volume.reshape(
+        log_units.shape
+    )
 
 
 def _balanced_inverse_root(matrices: Array) -> tuple[Array, Array]:
@@ -129,7 +133,9 @@ def _balanced_inverse_root(matrices: Array) -> tuple[Array, Array]:
         return np.linalg.inv(lower).mT, -np.log(pivots).sum(axis=1)
     except np.linalg.LinAlgError:
         if matrices.size > 4096 and len(matrices) > 1:
-            roots, volumes = zip(*map(_balanced_inverse_root, np.array_split(matrices, 2)), strict=True)
+            roots, volumes = zip(
+                *map(_balanced_inverse_root, np.array_split(matrices, 2)), strict=True
+            )
             return np.concatenate(roots), np.concatenate(volumes)
     curvatures, axes = np.linalg.eigh(matrices)
     widths = 1 / np.sqrt(np.maximum(np.abs(curvatures), LEAST_PIVOT))

@@ -8,29 +8,39 @@ from scipy import special
 
 from workbench.checks.reference.conditional import IMPROPER
 from workbench.checks.reference.log_density import BatchedDensity
-from workbench.checks.reference.weighted.adaptation import HEAVIEST_SHARE, Sample, sample_well, weigh
+from workbench.checks.reference.weighted.adaptation import (
+    HEAVIEST_SHARE,
+    Sample,
+    sample_well,
+    weigh,
+)
 from workbench.checks.reference.weighted.labelling import Labelling
 from workbench.checks.reference.weighted.marginals import Flat, Marginal, Nested
 from workbench.checks.reference.weighted.peaks import Peak, find_peaks
 from workbench.checks.reference.weighted.proposal import Proposal
 from workbench.checks.reference.weighted.scales import MOST_OUTER, splits
 from workbench.checks.reference.work import OverBudget
-from workbench.exact.posterior import Posterior, stack, unstack
+from workbench.exact.posterior import Posterior
 from workbench.exact.weighted import WeightedDraws
 from workbench.results import Array, NoReference, Symmetry, Values
+from workbench.runtime import cores_shared_by
 
 MOST_PARAMETERS = 4000
 FLAT_FIRST = 10  # parameters; so few are searched best all at once
 FEWEST_CLUSTERS = 1000  # that must be affordable, for a form to be tried at all
 AUDIT_SECONDS = 1.0
+MANY_CHAINS = 1000  # which leaves BLAS one thread
 
 
-def weighted_reference(density: BatchedDensity, symmetry: Symmetry | None, seed: int = 0) -> Posterior:
+def weighted_reference(
+    density: BatchedDensity, symmetry: Symmetry | None, seed: int = 0
+) -> Posterior:
     """Return the first form whose weights can be trusted, or raise the likeliest one's refusal."""
     refusals: list[NoReference] = []
     if symmetry and not set(symmetry.sites) & set(density.output_owners):
         symmetry = None
-    with np.errstate(all="ignore"):  # proposals reach far into the tails, and overflow there
+    # Proposals overflow far in the tails. The matrices are small, so more threads would only spin.
+    with np.errstate(all="ignore"), cores_shared_by(MANY_CHAINS):
         for marginal in _forms(density, symmetry):
             try:
                 return _Weighing.of(marginal, symmetry, np.random.default_rng(seed))
@@ -55,7 +65,9 @@ def _forms(density: BatchedDensity, symmetry: Symmetry | None) -> Iterator[Margi
         yield Flat(density)
     for outer in masks:
         nested = Nested(density, outer)
-        if is_affordable(nested.laplace.seconds if outer.any() else nested.laplace.seconds / 100, outer.sum()):
+        if is_affordable(
+            nested.laplace.seconds if outer.any() else nested.laplace.seconds / 100, outer.sum()
+        ):
             yield nested
     if flat:
         yield Flat(density)
@@ -73,7 +85,9 @@ class _Weighing:
     labelling: Labelling | None
 
     @classmethod
-    def of(cls, marginal: Marginal, symmetry: Symmetry | None, rng: np.random.Generator) -> Posterior:
+    def of(
+        cls, marginal: Marginal, symmetry: Symmetry | None, rng: np.random.Generator
+    ) -> Posterior:
         density, labelling = marginal.density, None
         if symmetry and isinstance(marginal, Flat):
 
@@ -99,7 +113,6 @@ class _Weighing:
             shapes,
             weighing.draws(sample),
             log_evidence=log_total - np.log(count) + (labelling.log_copies if labelling else 0),
-            evidence_error=float(np.sqrt(max(1 / sample.effective - 1 / count, 0))),
         )
 
     def draws(self, sample: Sample) -> WeightedDraws:
@@ -111,7 +124,6 @@ class _Weighing:
         return WeightedDraws(values, weights, self.more, self.overlooks)
 
     def more(self, rng: np.random.Generator) -> WeightedDraws:
-        self.marginal.density.work.limit = np.inf  # the caller keeps its own time
         with np.errstate(all="ignore"):
             points = self.proposal.draw(rng, self.count)
             return self.draws(weigh(self.marginal, self.proposal, points, rng))
@@ -124,7 +136,7 @@ class _Weighing:
         marginal, density = self.marginal, self.marginal.density
         if not set(density.owners) <= set(draws):
             return False
-        density.work.limit = np.inf
+        draws = {name: values.reshape(-1, *values.shape[2:]) for name, values in draws.items()}
         with np.errstate(all="ignore"):
             if self.labelling:
                 draws = self.labelling.canonical(draws)[0]
@@ -132,18 +144,25 @@ class _Weighing:
             points = points[np.isfinite(points).all(axis=1)]
             if not len(points):
                 return False
-            nested = isinstance(marginal, Nested)
-            seconds = 10 * marginal.laplace.seconds if isinstance(marginal, Nested) else density.values.seconds
+            seconds = (
+                10 * marginal.laplace.seconds
+                if isinstance(marginal, Nested)
+                else density.values.seconds
+            )
             count = int(np.clip(AUDIT_SECONDS / seconds, 4, len(points) / 2 + 4))
             rarest = np.argsort(self.proposal.log_density(points[:, marginal.outer]))[:count]
             points = points[np.union1d(rarest, np.linspace(0, len(points) - 1, count).astype(int))]
-            sample = weigh(marginal, self.proposal, points[:, marginal.outer], np.random.default_rng(0))
+            sample = weigh(
+                marginal, self.proposal, points[:, marginal.outer], np.random.default_rng(0)
+            )
             if sample.log_totals.max() - self.log_total > np.log(2 * HEAVIEST_SHARE):
                 return True
             return isinstance(marginal, Nested) and marginal.has_other_modes(points)
 
 
-def _sound_sites(density: BatchedDensity, sample: Sample, log_total: float) -> dict[str, tuple[int, ...]]:
+def _sound_sites(
+    density: BatchedDensity, sample: Sample, log_total: float
+) -> dict[str, tuple[int, ...]]:
     """The outputs that are finite wherever there is weight. Every latent site must be."""
     weights, sites = np.exp(sample.log_weights - log_total), density.output_owners
     sizes, latent = np.abs(sample.outputs[weights > 1e-16]), np.isin(sites, density.owners)

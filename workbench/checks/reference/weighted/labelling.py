@@ -26,7 +26,9 @@ class Labelling:
         self._sites = sorting_sites(symmetry, self._shapes)
         self.log_copies = sum(math.lgamma(n + 1) for n in Counter(symmetry.kinds).values())
         points = np.concatenate([centres, centres[0] + 0.01 * root.T])
-        values = component_scalars(self._sites, unstack(self._shapes, density.output_values(points)))
+        values = component_scalars(
+            self._sites, unstack(self._shapes, density.output_values(points))
+        )
         pivots, moved = np.split(values, [len(centres)])
         unit = 100 * np.sqrt(np.sum((moved - pivots[0]) ** 2, axis=0).mean(axis=0))
         self._keys = [Key(self._sites, pivot, np.maximum(unit, 1e-100)) for pivot in pivots]

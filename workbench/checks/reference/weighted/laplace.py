@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.checks.reference.log_density import BatchedDensity
+from workbench.checks.reference.search import NO_START
 from workbench.checks.reference.weighted.arrow import Arrow, find_layout
 from workbench.checks.reference.work import CALL, MATRIX_STEP, NUMPY_STEP
 from workbench.results import Array, NoReference
@@ -14,7 +15,6 @@ MOST_ROUNDS = 40
 AT_MODE = 1e-5  # in sds
 CHORD_STEPS = 4  # further steps with one precision, which cost one gradient each
 HOPELESS = 50.0  # a log density this far below the best is not worth refining
-NO_START = "The density is zero at every point where the search for a mode could start."
 
 
 class Fitted(NamedTuple):
@@ -32,7 +32,10 @@ class Laplace:
 
     def __init__(self, density: BatchedDensity, outer: Array) -> None:
         centre, spread = density.location
-        self._steps, noise = STEP * np.minimum(spread, 1), np.random.default_rng(0).uniform(-1, 1, len(centre))
+        self._steps, noise = (
+            STEP * np.minimum(spread, 1),
+            np.random.default_rng(0).uniform(-1, 1, len(centre)),
+        )
         start = centre + self._steps * noise  # at exactly 0, NumPyro's logits have a wrong gradient
         self.density, self.outer, self._centre = density, outer, start
         self._best, self._highest = start, -np.inf
@@ -63,7 +66,9 @@ class Laplace:
         return np.concatenate(found)
 
     def rough_heights(self, scales: Array) -> Array:
-        return np.concatenate([self.fit(scales[block]).height for block in self.blocks(len(scales))])
+        return np.concatenate(
+            [self.fit(scales[block]).height for block in self.blocks(len(scales))]
+        )
 
     def blocks(self, count: int, elements: int = 0) -> list[Array]:
         parts = min(count, count * max(self.elements, elements) // 2**19 + 1)
@@ -85,7 +90,9 @@ class Laplace:
             before = values[active]
             first, second, last = self._advance(own, active, points, values, gradients)
             # A short step proves nothing unless it also closes the distance, as a wrong one will not.
-            settled[active] = (first < AT_MODE) | (last < drift) & (second < np.where(first < drift, 0.5, drift) * first)
+            settled[active] = (first < AT_MODE) | (last < drift) & (
+                second < np.where(first < drift, 0.5, drift) * first
+            )
             gain = values[active] - before
             shortfall = self._highest - self._height(values[active], own)
             hopeless = (shortfall > HOPELESS + 100 * gain) & (starts is None)
@@ -94,7 +101,9 @@ class Laplace:
         widths = np.abs(arrow.colour(np.ones((len(points), 1, len(self.order))))[:, 0])
         blurred = np.median(widths / (np.abs(points[:, self.order]) + 1e-300), axis=1) < 1e-12
         height = self._height(values, arrow)
-        return Fitted(points, arrow, np.where(np.isfinite(height) & ~blurred, height, -np.inf), settled)
+        return Fitted(
+            points, arrow, np.where(np.isfinite(height) & ~blurred, height, -np.inf), settled
+        )
 
     def gradients_at(self, fitted: Fitted, u: Array) -> Array:
         """The gradient with respect to u, at the mode plus R u."""
@@ -130,7 +139,11 @@ class Laplace:
                 value, gradient = self._evaluate(trial)
                 rose = value >= values[rows[trying]]
                 moved = rows[trying[rose]]
-                points[moved], values[moved], gradients[moved] = trial[rose], value[rose], gradient[rose]
+                points[moved], values[moved], gradients[moved] = (
+                    trial[rose],
+                    value[rose],
+                    gradient[rose],
+                )
                 trying = trying[~rose]
             whitened, distance = pull()
             going &= (distance > 1e-4) & (distance < 0.7 * distances[-1])
@@ -160,7 +173,9 @@ class Laplace:
         rows = np.concatenate([np.tile(np.arange(size), groups), np.arange(size, len(columns))])
         sds = 1 / np.sqrt(np.abs(columns[rows, np.arange(len(rows))]))
         wanted = 2 ** np.round(np.log2(STEP * sds))
-        self._steps[self.order] = np.where(np.isfinite(wanted) & (wanted > 0), wanted, self._steps[self.order])
+        self._steps[self.order] = np.where(
+            np.isfinite(wanted) & (wanted > 0), wanted, self._steps[self.order]
+        )
 
     def _better_start(self, scales: Array) -> Array:
         both = np.tile([self._best, self._centre], (len(scales), 1, 1))

@@ -49,7 +49,9 @@ class Flat:
         count = int(np.clip(0.3 / self.density.values.seconds, 32, 2000))
         peaks = starts_among(self.heights, self.density.location, count)
         others = scatter(self.density.location, len(peaks) + 32)
-        turns = np.argsort(np.concatenate([np.arange(len(peaks)), np.arange(len(others))]), kind="stable")
+        turns = np.argsort(
+            np.concatenate([np.arange(len(peaks)), np.arange(len(others))]), kind="stable"
+        )
         return np.concatenate([self.density.location[:1], np.concatenate([peaks, others])[turns]])
 
     def heights(self, points: Array) -> Array:
@@ -138,12 +140,21 @@ class Nested:
         if profiles:
             blocks, log_blocks = profiles.draw(rng, count)
             self.density.work.spend(40 * NUMPY_STEP * blocks.size)
-            u, log_proposal = np.concatenate([blocks, u], axis=-1), log_proposal + log_blocks.sum(axis=-1)
+            u, log_proposal = (
+                np.concatenate([blocks, u], axis=-1),
+                log_proposal + log_blocks.sum(axis=-1),
+            )
         points = laplace.points_at(fitted, u).reshape(batch * count, -1)
         log_densities, outputs = self.density.values(points)
-        log_weights = log_densities.reshape(batch, count) - log_proposal + fitted.arrow.log_volume[:, None]
+        log_weights = (
+            log_densities.reshape(batch, count) - log_proposal + fitted.arrow.log_volume[:, None]
+        )
         possible = np.isfinite(log_weights) & np.isfinite(fitted.height)[:, None]
-        return Batch(outputs.reshape(batch, count, -1), np.where(possible, log_weights, -np.inf), fitted.settled)
+        return Batch(
+            outputs.reshape(batch, count, -1),
+            np.where(possible, log_weights, -np.inf),
+            fitted.settled,
+        )
 
     def _profiles(self, fitted: Fitted) -> Profiles:
         """The density along each axis of each block, through the mode."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.checks.reference.weighted.laplace import NO_START
+from workbench.checks.reference.search import NO_START
 from workbench.checks.reference.weighted.marginals import NEGLIGIBLE, Marginal
 from workbench.checks.reference.work import CALL, MATRIX_STEP, NUMPY_STEP
 from workbench.results import Array, NoReference
@@ -117,7 +117,9 @@ def _refit(
     return frames @ turns, np.vecmat((up - down) / (2 * spacing), turns), change
 
 
-def _line_search(marginal: Marginal, rows: Array, points: Array, heights: Array, steps: Array) -> None:
+def _line_search(
+    marginal: Marginal, rows: Array, points: Array, heights: Array, steps: Array
+) -> None:
     """Move these rows in place: by shorter steps until one rises, or on while long ones do."""
     lengths, going = np.ones(len(rows)), np.arange(len(rows))
     for _ in range(8):

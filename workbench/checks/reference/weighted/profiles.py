@@ -46,7 +46,9 @@ class Profiles(NamedTuple):
         """Return draws and their log densities, both as (batch, count, effect)."""
         which, where = rng.random((2, count, *self.slope.shape[1:]))
         piece = sum(which > mass for mass in self.cumulative[:-1])
-        slope, anchored = (np.take_along_axis(part, piece, axis=0) for part in (self.slope, self.log_density))
+        slope, anchored = (
+            np.take_along_axis(part, piece, axis=0) for part in (self.slope, self.log_density)
+        )
         # Invert the piece's own distribution function, from whichever end is the higher.
         width = np.concatenate([[np.inf], GAPS, [np.inf]])[piece]
         inset = -np.log1p(where * special.expm1(-np.abs(slope) * width)) / np.abs(slope)

@@ -50,7 +50,10 @@ class Mixture(NamedTuple):
         uniform = np.clip(uniform, 2.0**-31, None)
         chosen = np.searchsorted(np.cumsum(self.shares)[:-1], uniform[:, 0])
         dfs = self.dfs[chosen]
-        points = special.ndtri(uniform[:, 2:]) * np.sqrt(dfs / special.chdtri(dfs, uniform[:, 1]))[:, None]
+        points = (
+            special.ndtri(uniform[:, 2:])
+            * np.sqrt(dfs / special.chdtri(dfs, uniform[:, 1]))[:, None]
+        )
         for index, (centre, root) in enumerate(zip(self.centres, self.roots, strict=True)):
             points[chosen == index] = centre + points[chosen == index] @ root.T
         return np.asarray(points)
@@ -84,9 +87,15 @@ class Mixture(NamedTuple):
     def _terms(self, points: Array) -> tuple[Array, Array]:
         """Each component's share of the density, and squared distance, as (component, point)."""
         size, dfs = points.shape[1], self.dfs[:, None]
-        scores = ((points - c) @ np.linalg.inv(r).T for c, r in zip(self.centres, self.roots, strict=True))
+        scores = (
+            (points - c) @ np.linalg.inv(r).T for c, r in zip(self.centres, self.roots, strict=True)
+        )
         distances = np.array([np.vecdot(score, score) for score in scores])
-        constant = special.gammaln((dfs + size) / 2) - special.gammaln(dfs / 2) - size / 2 * np.log(np.pi * dfs)
+        constant = (
+            special.gammaln((dfs + size) / 2)
+            - special.gammaln(dfs / 2)
+            - size / 2 * np.log(np.pi * dfs)
+        )
         constant += (np.log(self.shares) - np.linalg.slogdet(self.roots)[1])[:, None]
         return constant - (dfs + size) / 2 * np.log1p(distances / dfs), distances
 

@@ -28,7 +28,9 @@ def splits(density: BatchedDensity) -> list[Array]:
     sizes = Counter(density.owners.tolist())
     factors: set[str] = set()
     _follow(density.by_site.jaxpr, [frozenset([n]) for n, _ in density.latents], sizes, factors)
-    small = sorted((name for name in sizes if sizes[name] < max(sizes.values())), key=sizes.__getitem__)
+    small = sorted(
+        (name for name in sizes if sizes[name] < max(sizes.values())), key=sizes.__getitem__
+    )
     scales = [n for n in sorted(sizes, key=sizes.__getitem__) if n in factors | density.bounded]
     masks: list[Array] = []
     for names, room in ((scales, MOST_SCALES), (list(dict.fromkeys(scales + small)), MOST_OUTER)):
@@ -42,7 +44,9 @@ def splits(density: BatchedDensity) -> list[Array]:
     return masks
 
 
-def _follow(jaxpr: Jaxpr, inputs: list[Sites], sizes: Counter[str], factors: set[str]) -> list[Sites]:
+def _follow(
+    jaxpr: Jaxpr, inputs: list[Sites], sizes: Counter[str], factors: set[str]
+) -> list[Sites]:
     """The sites that reach each output. Where unrelated sites multiply, `factors` gains the fewer."""
     known = dict(zip(reversed(jaxpr.invars), reversed(inputs), strict=False))
 
