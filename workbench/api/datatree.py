@@ -132,7 +132,7 @@ def read_draws(idata: Any, sites: Sequence[str] = ()) -> tuple[Values, Labels, A
 
 
 def count_depth_limited(idata: xr.DataTree) -> int:
-    """The transitions that NUTS cut short. Where that is not recorded, the limit is the usual 10."""
+    """The transitions that NUTS cut short: as recorded, or else at the usual depth of 10."""
     statistics = idata.children.get("sample_stats", xr.DataTree()).data_vars
     for name in ("reached_max_treedepth", "reached_max_tree_depth", "maxdepth_reached"):
         if name in statistics:

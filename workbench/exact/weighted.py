@@ -47,7 +47,7 @@ class WeightedDraws:
     values:     (cluster, draw, scalar)
     weights:    (cluster, draw), summing to about 1
     more:       generator -> as many again, with weights in the same units
-    overlooks:  draws of the sites, as (chain, draw, ...) -> whether they show mass that these missed
+    overlooks:  draws of the sites, as (chain, draw, ...) -> whether they show mass missed here
     """
 
     values: Array

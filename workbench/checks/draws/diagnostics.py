@@ -16,6 +16,7 @@ DISAGREEING_RHAT = 1.2  # above this, the chains cannot all be right
 FEWEST_EFFECTIVE = 400
 FEWEST_DRAWS = 8  # a chain; ArviZ cannot compute anything from fewer
 DERIVED_SCALARS = 200  # diagnosed in each deterministic site
+MOST_DIAGNOSED = 250  # of more scalars, those that seem to mix most slowly
 COPIED_CHAIN_Z = 7.0
 DEPTH_LIMITED_SHARE = 0.01
 BLOCK_ELEMENTS = 4_000_000  # diagnosed at once
@@ -131,11 +132,15 @@ def diagnose(
 
 
 def _diagnose_mixing(diagnosis: Diagnosis, series: Array, names: list[str]) -> None:
+    limit = _r_hat_limit(len(series), len(names))
+    if len(names) > MOST_DIAGNOSED:
+        slowest = np.sort(np.argsort(-_by_column(_slowness, series))[:MOST_DIAGNOSED])
+        series, names = series[..., slowest], [names[index] for index in slowest]
     r_hat = _r_hat(series)
     # A two-valued quantity has no folded R-hat; its ESS still speaks for it.
     r_hat = np.where(np.isnan(r_hat), 1.0, r_hat)
     diagnosis.figures["R-hat"] = worst = float(r_hat.max())
-    if worst > (limit := _r_hat_limit(len(series), len(names))):
+    if worst > limit:
         diagnosis.doubts.append(
             f"The chains disagree about {names[r_hat.argmax()]}: R-hat is {worst:.3f}, "
             f"above {limit:.3f}."
@@ -164,8 +169,17 @@ def _diagnose_mixing(diagnosis: Diagnosis, series: Array, names: list[str]) -> N
         )
 
 
+def _slowness(rows: Array) -> Array:
+    """A quick stand-in for 1 / ESS, of (column, chain, draw): how much the share of draws below
+    the median, or in a tail, varies from one stretch of a chain to another."""
+    levels = np.array([0.05, 0.5, 0.95])
+    below = rows <= np.quantile(rows, levels, axis=(1, 2), keepdims=True)
+    shares = np.array([part.mean(axis=-1) for part in np.array_split(below, 8, axis=-1)])
+    return np.asarray(np.max(shares.var(axis=(0, 3)).T / (levels * (1 - levels)), axis=1))
+
+
 def _are_settled_apart(chains: Array, r_hat: float) -> bool:
-    """Whether (chain, draw) differ far more than their own noise, which gives R-hat² - 1 ≈ 2 / ESS."""
+    """Whether chains differ far beyond their own noise, which gives R-hat² - 1 ≈ 2 / ESS."""
     own = np.median(effective_size(chains.T[None], "bulk"))
     return bool(len(chains) > 1 and own > 50 and r_hat**2 - 1 > 25 / own)
 

@@ -29,7 +29,7 @@ class Key(NamedTuple):
 
 
 def sorting_sites(symmetry: Symmetry, present: Collection[str]) -> tuple[str, ...]:
-    """Components are told apart by where they lie; by their weights only if nothing else is learnt."""
+    """Components are told apart by where they lie, or by weight if nothing else is learnt."""
     return tuple(n for n in symmetry.sites if n in present and n != "weights") or ("weights",)
 
 

@@ -101,7 +101,7 @@ class _Identities:
     def _by_steps(self, column: int) -> Array:
         """For each draw, the chance of accepting a step less that of the step back.
 
-        The step is about one sd, given the other scalars, and the result is in the gradient's units.
+        The step is about one sd, given the other scalars. The result is in the gradient's units.
         """
         kind, scalar = divmod(column, self._density.size)
         spread = np.subtract(*np.quantile(self._terms[kind][:, scalar], [0.84, 0.16])) / 2

@@ -76,7 +76,7 @@ def seconds_of(jaxpr: Jaxpr) -> float:
 
 
 def _surcharge(jaxpr: Jaxpr) -> float:
-    """What special functions, calls of LAPACK and open-ended loops cost, beyond one step for each element."""
+    """What special functions, LAPACK and open-ended loops cost, beyond one step an element."""
     total = 0.0
     for step in jaxpr.eqns:
         for inner in jaxprs_in_params(step.params):

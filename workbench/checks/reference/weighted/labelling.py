@@ -1,7 +1,7 @@
 """Keep one of the copies of a posterior whose components can swap labels.
 
-A draw counts only if its labels are already those that bring it closest to one of the modes. Of all
-its relabellings exactly one does, so the proposal need cover one copy of each mode and not K! copies.
+A draw counts only if its labels are already those that bring it closest to one of the modes. Just
+one of its relabellings does, so the proposal need cover one copy of each mode and not K! copies.
 """
 
 import math

@@ -89,7 +89,7 @@ class Laplace:
                 whole[active] = part
             before = values[active]
             first, second, last = self._advance(own, active, points, values, gradients)
-            # A short step proves nothing unless it also closes the distance, as a wrong one will not.
+            # A short step proves nothing unless it also closes the distance.
             settled[active] = (first < AT_MODE) | (last < drift) & (
                 second < np.where(first < drift, 0.5, drift) * first
             )

@@ -111,7 +111,7 @@ class Nested:
         return Batch(*map(np.concatenate, zip(*parts, strict=True)))
 
     def has_other_modes(self, starts: Array) -> bool:
-        """Whether any of these points leads to a mode of the effects that the usual start does not."""
+        """Whether any of these points leads to a mode that the usual start does not."""
         usual, found = (self.laplace.fit(starts[:, self.outer], starts=s) for s in (None, starts))
         halfway = self.density.log_densities((usual.points + found.points) / 2)
         lower = np.minimum(*(self.density.log_densities(each.points) for each in (usual, found)))
@@ -180,7 +180,7 @@ class Nested:
 
 
 def _nearly_normal(rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[Array, Array]:
-    """Independent Student-t's, as heavy in the tail as so many can afford, and their log density."""
+    """Independent Student-t's, as heavy-tailed as so many can afford, and their log density."""
     df = 4 + 5 * np.sqrt(shape[-1])
     u = rng.standard_t(df, shape)
     constant = -special.betaln(df / 2, 0.5) - np.log(df) / 2

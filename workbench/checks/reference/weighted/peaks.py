@@ -141,7 +141,7 @@ def _widened(marginal: Marginal, peak: Peak) -> Peak:
         (root,), _, (change,) = _refit(
             marginal, peak.centre[None], np.array([peak.height]), peak.root[None], 1.0
         )
-        # The mixed differences are one-sided, so over such a span they mistake skew for correlation.
+        # The mixed differences are one-sided, so over such a span skew looks like correlation.
         if change < 2:
             break
         peak = peak._replace(root=root)

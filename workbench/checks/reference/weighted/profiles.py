@@ -45,7 +45,7 @@ class Profiles(NamedTuple):
     def draw(self, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
         """Return draws and their log densities, both as (batch, count, effect)."""
         which, where = rng.random((2, count, *self.slope.shape[1:]))
-        piece = sum(which > mass for mass in self.cumulative[:-1])
+        piece = np.asarray(sum(which > mass for mass in self.cumulative[:-1]))
         slope, anchored = (
             np.take_along_axis(part, piece, axis=0) for part in (self.slope, self.log_density)
         )

@@ -47,7 +47,7 @@ def splits(density: BatchedDensity) -> list[Array]:
 def _follow(
     jaxpr: Jaxpr, inputs: list[Sites], sizes: Counter[str], factors: set[str]
 ) -> list[Sites]:
-    """The sites that reach each output. Where unrelated sites multiply, `factors` gains the fewer."""
+    """The sites that reach each output. `factors` gains the smaller side of each product."""
     known = dict(zip(reversed(jaxpr.invars), reversed(inputs), strict=False))
 
     def read(variable: Any) -> Sites:
