@@ -61,7 +61,7 @@ def wrong_tails(draws: Values, reference: dict[str, Any]) -> list[str]:
     limit = special.chdtri(1, FALSE_ALARMS / (len(TAILS) * len(reference["quantiles"])))
     found = []
     for parameter, quantiles in reference["quantiles"].items():
-        series = _scalar(draws, parameter)
+        series = scalar_draws(draws, parameter)
         for level, place in TAILS.items():
             share = np.mean(series < quantiles[place])
             (ess,) = effective_size(series[..., None], "quantile", prob=level)
@@ -71,7 +71,7 @@ def wrong_tails(draws: Values, reference: dict[str, Any]) -> list[str]:
     return found
 
 
-def _scalar(draws: Values, parameter: str) -> Array:
+def scalar_draws(draws: Values, parameter: str) -> Array:
     """The draws of a parameter in Stan's notation, which counts from 1."""
     name, _, index = parameter.rstrip("]").partition("[")
     return draws[name][..., int(index) - 1] if index else draws[name]

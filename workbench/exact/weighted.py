@@ -20,9 +20,11 @@ class Sums(NamedTuple):
     wwf: Array
     wwff: Array
     vv: Array  # over the weights v of single draws
+    heaviest: Array  # the largest w
 
     def plus(self, other: "Sums") -> "Sums":
-        return Sums(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
+        both = Sums(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
+        return both._replace(heaviest=np.maximum(self.heaviest, other.heaviest))
 
     @property
     def mean(self) -> Array:
@@ -102,7 +104,7 @@ class WeightedDraws:
             wf = np.vecmat(weights, statistics(self.values[start : start + step]))
             w = weights.sum(axis=1)
             totals += np.broadcast_arrays(w.sum(), wf.sum(0), w @ w, w @ wf, np.vecdot(wf.T, wf.T))
-        return Sums._make([*totals, np.sum(self.weights**2)])
+        return Sums._make([*totals, np.sum(self.weights**2), self.weights.sum(axis=1).max()])
 
     def _pooled(self) -> tuple[Array, Array]:
         return self.values.reshape(self.weights.size, -1), self.weights.ravel() / self.weights.sum()

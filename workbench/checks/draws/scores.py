@@ -25,7 +25,8 @@ SECONDS = 4.0  # nominal, for the gradients; the draws are thinned to fit
 MOST_ELEMENTS = 16_000_000
 FEWEST_DRAWS = 400
 BATCHES = 48  # whose means give the Monte Carlo error
-RETRIED = 3
+SUSPECTS = 3
+WILD = 3.0  # a column's sd, over the half width of its central 68%
 STEP_EFFICIENCY = 0.85  # of a whole step's test, beside the gradient's
 NOT_RUN = "The score identities were not checked: "
 IRREGULAR = (
@@ -78,33 +79,41 @@ class _Identities:
             return Scores(notes=(f"{NOT_RUN}the gradient is not finite at some of the draws.",))
         means, errors, sds = map(np.concatenate, zip(*map(_average, self._terms), strict=True))
         limit = -special.stdtrit(BATCHES - 1, FALSE_ALARM_RATE / (2 * len(means)))
-        resolution = self._resolution(errors / sds, sds, limit)
-        screened = np.nan_to_num(means / errors)
-        z, suspects = screened.copy(), np.argsort(-np.abs(screened))[:RETRIED]
-        for column in (suspects := suspects[np.abs(screened[suspects]) > 0.6 * limit]):
-            steps = self._by_steps(column)[:, None]
-            (means[column],), (error,), (sd,) = _average(steps)
+        z = np.nan_to_num(means / errors)
+        # One wild gradient can swamp a whole column, and hide an error in it.
+        spreads = (
+            np.concatenate([np.ptp(np.quantile(t, [0.16, 0.84], axis=0), 0) for t in self._terms])
+            / 2
+        )
+        wild, alarming, order = sds > WILD * spreads, np.abs(z) > limit, np.argsort(-np.abs(z))
+        suspects = [column for column in order[:SUSPECTS] if abs(z[column]) > 0.6 * limit]
+        each = 0.01 + 2 * len(self._points) * self._density.values.seconds
+        retried = list(dict.fromkeys([*suspects, *order[wild[order]][: int(SECONDS / 2 / each)]]))
+        for column in retried:
+            steps = self._by_steps(column, spreads[column])[:, None]
+            (means[column],), (error,), (sds[column],) = _average(steps)
             (ess,) = effective_size(steps.reshape(4, -1, 1))  # a slow chain outlasts a batch
-            errors[column] = max(error, sd / np.sqrt(ess))
-            z[column] = np.nan_to_num(means[column] / errors[column])
+            errors[column] = max(error, sds[column] / np.sqrt(ess))
+        screened, z = z, np.nan_to_num(means / errors)
 
         kinds = np.repeat(["score shift", "score stretch"], [len(names), len(names) + 1])
         quantities = [*names, *names, "all parameters"]
         rows = zip(kinds, quantities, 0 * z, means, errors, z, np.abs(z) <= limit, strict=True)
         checks = [Check(*(np.asarray(entry).item() for entry in row)) for row in rows]
-        if failed := [checks[column] for column in suspects if not checks[column].passed]:
+        resolution = self._resolution(errors / sds, sds, limit)
+        if failed := [checks[column] for column in retried if not checks[column].passed]:
             return Scores(tuple(checks), resolution, (_describe(failed[0]),))
-        if np.any(np.abs(z[suspects]) < np.abs(screened[suspects]) - limit / 2):
-            return Scores(tuple(checks[column] for column in suspects), notes=(IRREGULAR,))
+        refuted = alarming & ~wild & (np.abs(z) < np.abs(screened) / 2)
+        if refuted.any() or np.delete(wild, np.array(retried, int)).any() or not np.all(sds > 0):
+            return Scores(tuple(checks[column] for column in retried), notes=(IRREGULAR,))
         return Scores(tuple(check for check in checks if check.passed), resolution)
 
-    def _by_steps(self, column: int) -> Array:
+    def _by_steps(self, column: int, spread: float) -> Array:
         """For each draw, the chance of accepting a step less that of the step back.
 
         The step is about one sd, given the other scalars. The result is in the gradient's units.
         """
         kind, scalar = divmod(column, self._density.size)
-        spread = np.subtract(*np.quantile(self._terms[kind][:, scalar], [0.84, 0.16])) / 2
         step = 1 / spread if kind == 0 and spread else 1 / max(spread, 2)
         moved = slice(None) if kind == 2 else slice(scalar, scalar + 1)
         chances = []

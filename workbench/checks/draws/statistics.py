@@ -37,9 +37,11 @@ def weighted_sums(statistics: Statistics, shapes: Shapes, draws: WeightedDraws) 
 
 def estimated(statistics: Statistics, sums: Sums) -> Statistics:
     """Take the expected values, and their errors, from importance-weighted draws."""
-    # A sample's own estimate of its error is too small just when it has missed a heavy weight.
-    least = np.maximum(statistics.sd / np.sqrt(sums.effective_draws), ROUNDING)
-    return replace(statistics, exact=sums.mean, error=np.maximum(sums.error, least))
+    # A sample understates its own error just when it has missed a heavy weight. So allow for one
+    # more of its heaviest, in the worst place.
+    seen = np.maximum(sums.error, statistics.sd / np.sqrt(sums.effective_draws))
+    unseen = np.maximum(statistics.extreme * sums.heaviest / sums.w, ROUNDING)
+    return replace(statistics, exact=sums.mean, error=np.hypot(seen, unseen))
 
 
 class _Scalars:
