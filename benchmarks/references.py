@@ -66,7 +66,7 @@ def by_weights(case: Case, seed: int) -> Judge:
         checks, resolution = compare(tests.statistics, tests.tally(draws))
         if all(check.passed for check in checks):
             return False, resolution
-        return not exact.weighted.overlooks(draws), None
+        return not exact.weighted.overlooks(draws) or by_scores(case, seed)(draws)[0], None
 
     return judge
 

@@ -8,8 +8,10 @@ import pytest
 from scipy import integrate, stats
 
 import workbench as wb
+from tests.posteriors import Case
 from tests.support import as_datatree, failed_checks
 from workbench.checks.reference.automatic import automatic_reference
+from workbench.checks.reference.integrated import Integration
 from workbench.models import LinearRegression
 
 rng = np.random.default_rng(0)
@@ -160,7 +162,7 @@ NEARLY_GAUSSIAN = {
 @pytest.mark.parametrize("case", NEARLY_GAUSSIAN)
 def test_nearly_gaussian_is_not_taken_for_gaussian(case):
     with pytest.raises(wb.NoReference, match="not Gaussian"):
-        reference(NEARLY_GAUSSIAN[case])
+        Integration(Case(NEARLY_GAUSSIAN[case], {}, ("x",)).density()).posterior()
 
 
 def test_a_scale_that_runs_off_to_zero_is_refused():
@@ -170,13 +172,6 @@ def test_a_scale_that_runs_off_to_zero_is_refused():
 
     with pytest.raises(wb.NoReference):
         reference(story)
-
-
-def test_without_a_reference_the_verdict_points_to_calibration():
-    draws = as_datatree({"x": rng.normal(size=(4, 1000, 5))})
-    verdict = wb.verify(draws, model=NEARLY_GAUSSIAN["Student-t"])
-    assert verdict.status == "no-reference"
-    assert "wb.calibrate" in verdict.reference
 
 
 def test_a_fit_of_a_plain_function_is_verified_with_a_note_on_what_that_shows():

@@ -175,7 +175,7 @@ def _fault_of(sample: Sample) -> str:
     if shares.max() * effective > 10 and (k := _pareto_k(sample.log_totals)) > LARGEST_K:
         return f"The importance weights have too heavy a tail: Pareto k is {k:.2f}."
     core = np.quantile(sample.log_proposal, 0.01, weights=shares, method="inverted_cdf")
-    if np.mean(~sample.settled[sample.log_proposal > core]) > 0.005:
+    if np.mean(~sample.settled[sample.log_proposal >= core]) > 0.005:
         return "The effects' mode could not be found at some likely values of the scales."
     return ""
 
