@@ -52,7 +52,7 @@ def run(study: Study) -> None:
 
     X, species = penguins[["bill_length_mm", "flipper_length_mm"]], penguins["species"]
     softmax = wb.fit(LogisticRegression(), {"X": X[::2], "y": species[::2]}, seed=study.seed)
-    study.check("softmax", softmax, expect="no-reference")  # nine weights: too many to integrate
+    study.check("softmax", softmax)
     predicted = pd.Series(softmax.predict({"X": X[1::2]}).predicted, name="predicted")
     study.table("Held-out penguins", pd.crosstab(species[1::2].reset_index(drop=True), predicted))
 

@@ -26,7 +26,7 @@ def run(study: Study) -> None:
     fixed_gate = MixtureOfExperts([0.65, 0.35], noise_sd=1.0)
     study.check("fixed-gate", wb.fit(fixed_gate, {"X": x[::29], "y": y[::29]}, seed=study.seed))
     gated = wb.fit(MixtureOfExperts(2, noise_sd=1.0), {"X": x, "y": y}, seed=study.seed)
-    study.check("softmax-gate", gated, expect="no-reference")
+    study.check("softmax-gate", gated)
 
     def design(lengths: np.ndarray) -> np.ndarray:
         return np.column_stack([(lengths - x.mean()) / x.std(), np.ones(len(lengths))])

@@ -46,7 +46,7 @@ def run(study: Study) -> None:
     model = GaussianMixture(3, mean=dist.Normal(0.0, 1.5), sd=(2 * BETA) ** -0.5)
     study.check("nine-penguins", wb.fit(model, {"X": X[::38]}, seed=study.seed))
     fit = wb.fit(model, {"X": X}, seed=study.seed)
-    study.check("all-penguins", fit, expect="no-reference")
+    study.check("all-penguins", fit)
     means = fit.draws["mean"].reshape(-1, 3, 2)
     apart = np.abs(rest.vectors[:, None] - means.mean(axis=0)) / means.std(axis=0)
     study.claim(

@@ -182,7 +182,7 @@ def test_a_narrow_gaussian_keeps_its_width(wide_mean):
     narrow, wide = rng.normal(0, 0.05, 50), rng.normal(wide_mean, 20, 150)
     X = np.concatenate([narrow, wide])
     fit = wb.fit(models.GaussianMixture(2), {"X": X})
-    assert (wb.verify(fit).status, fit.notes) == ("no-reference", ())
+    assert (wb.verify(fit).status, fit.notes) == ("pass", ())
 
     def loss(z):
         each = stats.norm.logpdf(X[:, None], z[:2], np.exp(z[2:4]))

@@ -46,7 +46,7 @@ def test_exchangeable_experts_weigh_distinct_modes_rightly():
 def test_a_softmax_gate_finds_the_kink_in_any_units(factor, origin):
     x, y = kinked()
     fit = wb.fit(MixtureOfExperts(2), {"X": x * factor + origin, "y": y / factor})
-    assert wb.verify(fit).status == "no-reference"
+    wb.verify(fit).raise_unless_passed()
     slopes = fit.draws["w"][..., 0] * factor**2
     assert np.all(np.abs(slopes.mean(axis=(0, 1)) - [-1, 2]) < 4 * slopes.std(axis=(0, 1)))
     new = np.array([-1.0, 1.5]) * factor + origin

@@ -193,7 +193,7 @@ def test_default_clusters_do_not_depend_on_units_or_origin():
     X = np.repeat(centres, 50, axis=0) + rng.normal(size=(150, 2))
     for factor, origin in [(1.0, 0.0), (np.array([1e6, 1e-3]), np.array([0.0, 1e9]))]:
         fit = wb.fit(GaussianMixture(3), {"X": X * factor + origin})
-        assert wb.verify(fit).status == "no-reference"
+        wb.verify(fit).raise_unless_passed()
         means = ((fit.draws["mean"] - origin) / factor).mean(axis=(0, 1))
         order = fit.predict({"X": centres * factor + origin}).responsibilities.argmax(axis=1)
         groups = X.reshape(3, 50, 2)

@@ -81,7 +81,7 @@ def test_a_learnt_mixture_finds_the_groups_in_any_units():
         MixturePriorRegression(), {"X": data["X"] * units + 1e3, "y": data["y"] * 1e6 + 1e9}
     )
     for fit in (plain, moved):
-        assert wb.verify(fit).status == "no-reference"
+        wb.verify(fit).raise_unless_passed()
         np.testing.assert_allclose(fit.model.responsibilities(fit.draws)[:, 1], groups, atol=0.02)
     ours, theirs = plain.draws["w"], moved.draws["w"] * units / 1e6
     error = ours.std(axis=(0, 1)) * np.sqrt(2 / 400)  # each has an ESS of at least 400
