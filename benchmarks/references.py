@@ -122,7 +122,7 @@ def rates(options: argparse.Namespace) -> None:
 
 
 def outside(options: argparse.Namespace) -> None:
-    header("Model", "Verdict", "Reference", "CPU s", "Worst tail, z", "Shifted by 0.4 sd")
+    header("Model", "Verdict", "Reference", "CPU s", "Worst tail, z", "One shifted", "All shifted")
     module, known = (
         runpy.run_path(str(options.folder / "outside.py")),
         read_references(options.folder),
@@ -139,7 +139,16 @@ def outside(options: argparse.Namespace) -> None:
         exact = exact if isinstance(exact, wb.Posterior) else None
         worst = f"{worst_tail(exact, known[name]):.1f}" if exact and name in known else ""
         status = wb.verify(shifted(fit), exact).status
-        row(name, f"`{verdict.status}`", verdict.reference, f"{seconds:.1f}", worst, f"`{status}`")
+        caught = shifts_caught(fit, exact) if exact else ""
+        row(
+            name,
+            f"`{verdict.status}`",
+            verdict.reference,
+            f"{seconds:.1f}",
+            worst,
+            f"`{status}`",
+            caught,
+        )
 
 
 def worst_tail(exact: wb.Posterior, known: dict[str, Any]) -> float:
@@ -160,6 +169,15 @@ def shifted(fit: wb.Fit) -> wb.Fit:
     index = (..., *rng.integers(values.shape[2:]))
     values[index] += 0.4 * values[index].std()
     return replace(fit, idata=idata)
+
+
+def shifts_caught(fit: wb.Fit, exact: wb.Posterior) -> str:
+    """Move every scalar by 0.4 sd at once, and count those for which a check of their own fails."""
+    tests, moved = ReferenceTests(exact), {n: v + 0.4 * v.std((0, 1)) for n, v in fit.draws.items()}
+    checks, _ = compare(tests.statistics, tests.tally(moved))
+    own = [check for check in checks if check.check in ("mean", "variance", "tail")]
+    names = np.array([check.quantity.rstrip(" ↑↓").removesuffix(" (clipped)") for check in own])
+    return f"{len(set(names[[not check.passed for check in own]])):,} of {len(set(names)):,}"
 
 
 def neck(options: argparse.Namespace) -> None:

@@ -28,7 +28,7 @@ class Statistics:
 
     evaluate:  sites as (..., *shape) -> (..., columns)
     exact:     the expectation, known to within `error` (one standard error)
-    extreme:   the furthest that it strays from its expectation, in the reference's draws
+    extreme:   how far it strays from its expectation, on rare occasions
     counted:   whether it is judged as a count of events, by binomial tails
     gain:      how fast it moves with the error that `resolution` speaks of
     shown:     offset and factor, as (2, columns), that put it in the user's units
@@ -153,7 +153,7 @@ def describe(
         np.hypot(error, ROUNDING * np.maximum(np.abs(exact), 1)),
         np.where(counted, np.sqrt(np.abs(exact * (1 - exact))), sd),
         skew,
-        np.maximum(values.max(axis=0) - exact, exact - values.min(axis=0)),
+        np.where(clipped, np.maximum(high - exact, exact - low), 5 * sd),
         counted,
         gain,
         np.array([np.broadcast_to(part, len(sd)) for part in shown]),

@@ -10,6 +10,7 @@ which is then tried by a whole step T. For any density, Barker's chance of accep
 p(Tz) |T| / (p(z) + p(Tz) |T|), has the same mean as that of the step back.
 """
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from workbench.checks.draws.diagnostics import effective_size
 from workbench.checks.draws.moment_tests import FALSE_ALARM_RATE, POWER_Z
 from workbench.checks.names import Labels, scalar_names
 from workbench.checks.reference.log_density import BatchedDensity
+from workbench.checks.reference.work import NUMPY_STEP
 from workbench.results import Array, Check, Resolution, Values
 
 SECONDS = 4.0  # nominal, for the gradients; the draws are thinned to fit
@@ -29,6 +31,7 @@ SUSPECTS = 3
 WILD = 3.0  # a column's sd, over the half width of its central 68%
 STEP_EFFICIENCY = 0.85  # of a whole step's test, beside the gradient's
 NOT_RUN = "The score identities were not checked: "
+LEFT_OUT = "score identities are too heavy-tailed to judge, and the resolution leaves them out."
 IRREGULAR = (
     "The density has a wall, a jump or a very heavy tail, so the score identities say little."
 )
@@ -42,7 +45,7 @@ class Scores(NamedTuple):
 
 
 def check_scores(density: BatchedDensity, draws: Values, labels: Labels) -> Scores:
-    """Sites are (chain, draw, ...)."""
+    """Judge draws of shape (chain, draw, ...) by the density itself."""
     if absent := [name for name, _ in density.latents if name not in draws]:
         return Scores(notes=(f"{NOT_RUN}the draws lack {', '.join(absent)}.",))
     pooled = {n: draws[n].reshape(-1, *draws[n].shape[2:]) for n, _ in density.latents}
@@ -62,6 +65,26 @@ def check_scores(density: BatchedDensity, draws: Values, labels: Labels) -> Scor
         return _Identities(density, points).judge(names)
 
 
+class _Estimates(NamedTuple):
+    """For each column of a series of draws."""
+
+    mean: Array
+    error: Array
+    sd: Array
+    spread: Array  # half the width of the central 68%
+
+    @classmethod
+    def of(cls, series: Array) -> "_Estimates":
+        batches = series.reshape(BATCHES, -1, series.shape[1]).mean(axis=1)
+        error = batches.std(axis=0, ddof=1) / np.sqrt(BATCHES)
+        low, high = np.quantile(series[:: len(series) // FEWEST_DRAWS + 1], [0.16, 0.84], axis=0)
+        return cls(batches.mean(axis=0), error, series.std(axis=0), (high - low) / 2)
+
+    @property
+    def z(self) -> Array:
+        return np.nan_to_num(self.mean / self.error)
+
+
 class _Identities:
     """The columns are a shift of each scalar, a stretch of each, and a stretch of all at once."""
 
@@ -72,48 +95,45 @@ class _Identities:
         first, second = np.split(points, 2)
         self._offsets = np.concatenate([first - second.mean(axis=0), second - first.mean(axis=0)])
         stretches = self._offsets * gradients + 1
-        self._terms = [gradients, stretches, stretches.sum(axis=1, keepdims=True)]
+        parts = map(_Estimates.of, (gradients, stretches, stretches.sum(axis=1, keepdims=True)))
+        self._found = _Estimates(*map(np.concatenate, zip(*parts, strict=True)))
+        self._limit = -special.stdtrit(BATCHES - 1, FALSE_ALARM_RATE / (2 * len(self._found.mean)))
 
     def judge(self, names: list[str]) -> Scores:
-        if not all(np.isfinite(part).all() for part in (self._heights, *self._terms)):
-            return Scores(notes=(f"{NOT_RUN}the gradient is not finite at some of the draws.",))
-        means, errors, sds = map(np.concatenate, zip(*map(_average, self._terms), strict=True))
-        limit = -special.stdtrit(BATCHES - 1, FALSE_ALARM_RATE / (2 * len(means)))
-        z = np.nan_to_num(means / errors)
+        found, limit, screened = self._found, self._limit, np.abs(self._found.z)
+        if not (np.isfinite(self._heights).all() and np.isfinite(found.sd).all()):
+            return Scores(notes=(f"{NOT_RUN}the density is not finite at some of the draws.",))
         # One wild gradient can swamp a whole column, and hide an error in it.
-        spreads = (
-            np.concatenate([np.ptp(np.quantile(t, [0.16, 0.84], axis=0), 0) for t in self._terms])
-            / 2
-        )
-        wild, alarming, order = sds > WILD * spreads, np.abs(z) > limit, np.argsort(-np.abs(z))
-        suspects = [column for column in order[:SUSPECTS] if abs(z[column]) > 0.6 * limit]
-        each = 0.01 + 2 * len(self._points) * self._density.values.seconds
-        retried = list(dict.fromkeys([*suspects, *order[wild[order]][: int(SECONDS / 2 / each)]]))
+        wild, order = found.sd > WILD * found.spread, np.argsort(-screened)
+        suspects = [column for column in order[:SUSPECTS] if screened[column] > 0.6 * limit]
+        each = len(self._points) * 2 * (self._density.values.seconds + NUMPY_STEP * len(names))
+        affordable = int(SECONDS / 2 / (0.01 + each))
+        retried = list(dict.fromkeys([*suspects, *order[wild[order]][:affordable]]))
         for column in retried:
-            steps = self._by_steps(column, spreads[column])[:, None]
-            (means[column],), (error,), (sds[column],) = _average(steps)
-            (ess,) = effective_size(steps.reshape(4, -1, 1))  # a slow chain outlasts a batch
-            errors[column] = max(error, sds[column] / np.sqrt(ess))
-        screened, z = z, np.nan_to_num(means / errors)
+            self._retry(column)
 
+        z = found.z
         kinds = np.repeat(["score shift", "score stretch"], [len(names), len(names) + 1])
         quantities = [*names, *names, "all parameters"]
-        rows = zip(kinds, quantities, 0 * z, means, errors, z, np.abs(z) <= limit, strict=True)
+        rows = zip(
+            kinds, quantities, 0 * z, found.mean, found.error, z, np.abs(z) <= limit, strict=True
+        )
         checks = [Check(*(np.asarray(entry).item() for entry in row)) for row in rows]
-        resolution = self._resolution(errors / sds, sds, limit)
         if failed := [checks[column] for column in retried if not checks[column].passed]:
-            return Scores(tuple(checks), resolution, (_describe(failed[0]),))
-        refuted = alarming & ~wild & (np.abs(z) < np.abs(screened) / 2)
-        if refuted.any() or np.delete(wild, np.array(retried, int)).any() or not np.all(sds > 0):
+            return Scores(tuple(checks), faults=(_describe(failed[0]),))
+        if np.any((screened > limit) & ~wild & (np.abs(z) < screened / 2)) or not found.sd.all():
             return Scores(tuple(checks[column] for column in retried), notes=(IRREGULAR,))
-        return Scores(tuple(check for check in checks if check.passed), resolution)
+        judged = (~wild | np.isin(np.arange(len(z)), retried)) & (np.abs(z) <= limit)
+        notes = () if judged.all() else (f"{np.sum(~judged):,} of {len(z):,} {LEFT_OUT}",)
+        return Scores(tuple(compress(checks, judged)), self._resolution(judged), notes=notes)
 
-    def _by_steps(self, column: int, spread: float) -> Array:
-        """For each draw, the chance of accepting a step less that of the step back.
+    def _retry(self, column: int) -> None:
+        """Estimate a column anew, from the chance of accepting a step less that of the step back.
 
         The step is about one sd, given the other scalars. The result is in the gradient's units.
         """
-        kind, scalar = divmod(column, self._density.size)
+        found, (kind, scalar) = self._found, divmod(column, self._density.size)
+        spread = found.spread[column]
         step = 1 / spread if kind == 0 and spread else 1 / max(spread, 2)
         moved = slice(None) if kind == 2 else slice(scalar, scalar + 1)
         chances = []
@@ -123,21 +143,18 @@ class _Identities:
             log_jacobian = signed * points[:, moved].shape[1] if kind else 0
             rise = self._density.log_densities(points) - self._heights + log_jacobian
             chances.append(special.expit(rise))
-        return np.asarray(2 * (chances[0] - chances[1]) / step)
+        series = 2 * (chances[0] - chances[1])[:, None] / step
+        (found.mean[column],), (error,), (found.sd[column],), _ = _Estimates.of(series)
+        (ess,) = effective_size(series.reshape(4, -1, 1))  # a slow chain outlasts a batch
+        found.error[column] = max(error, found.sd[column] / np.sqrt(ess))
 
-    def _resolution(self, noise: Array, sds: Array, limit: float) -> Resolution:
+    def _resolution(self, judged: Array) -> Resolution:
         """A shift of one sd moves the mean of g by at least its sd, by the Cramér-Rao bound, and
         a stretch moves its own statistic by that statistic's variance."""
-        size, reach = self._density.size, (limit + POWER_Z) * noise / STEP_EFFICIENCY
-        stretches = reach[size:-1] / np.minimum(sds[size:-1], np.sqrt(2))
+        size, (_, error, sd, _) = self._density.size, self._found
+        reach = judged * (self._limit + POWER_Z) * error / sd / STEP_EFFICIENCY
+        stretches = reach[size:-1] / np.minimum(sd[size:-1], np.sqrt(2))
         return Resolution(float(np.max(reach[:size])), 100 * float(np.expm1(2 * stretches.max())))
-
-
-def _average(series: Array) -> tuple[Array, Array, Array]:
-    """Each column's mean, that mean's Monte Carlo error, and the column's sd."""
-    batches = series.reshape(BATCHES, -1, series.shape[1]).mean(axis=1)
-    errors = batches.std(axis=0, ddof=1) / np.sqrt(BATCHES)
-    return batches.mean(axis=0), errors, series.std(axis=0)
 
 
 def _describe(check: Check) -> str:

@@ -15,7 +15,7 @@ from tqdm import tqdm
 from workbench.results import NoReference
 from workbench.stories import programs
 
-ALLOWANCE = 20.0
+ALLOWANCE = 18.0
 STEP = 1e-10  # one step of a compiled program, as `programs.cost` counts them
 NUMPY_STEP = 2e-9  # one operation on one element of an array
 MATRIX_STEP = 5e-11  # one multiplication and addition in BLAS

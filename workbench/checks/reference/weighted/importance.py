@@ -53,7 +53,7 @@ def weighted_reference(
 
 def _forms(density: BatchedDensity, symmetry: Symmetry | None) -> Iterator[Marginal]:
     def is_affordable(seconds: float, outer: int) -> bool:
-        return seconds * (FEWEST_CLUSTERS + 4 * outer**2) < density.work.left
+        return seconds * (FEWEST_CLUSTERS + 10 * outer**2) < density.work.left
 
     size = density.size
     if size > MOST_PARAMETERS or not is_affordable(density.values.seconds, 0):
@@ -65,12 +65,26 @@ def _forms(density: BatchedDensity, symmetry: Symmetry | None) -> Iterator[Margi
         yield Flat(density)
     for outer in masks:
         nested = Nested(density, outer)
-        if is_affordable(
-            nested.laplace.seconds if outer.any() else nested.laplace.seconds / 100, outer.sum()
-        ):
+        # With no scales, one Laplace approximation serves for every draw.
+        if is_affordable(nested.laplace.seconds / (1 if outer.any() else 100), outer.sum()):
             yield nested
     if flat:
         yield Flat(density)
+
+
+def _survey(marginal: Marginal, symmetry: Symmetry | None) -> tuple[list[Peak], Labelling | None]:
+    """Find the modes, and count those that differ only by their labels as one."""
+    if not (symmetry and isinstance(marginal, Flat)):
+        return find_peaks(marginal), None
+    density = marginal.density
+
+    def same(one: Peak, other: Peak) -> bool:
+        about = Labelling(density, symmetry, [one.centre], one.root)
+        return bool(about.distances(density.output_values(other.centre[None]))[0] < 1)
+
+    peaks = find_peaks(marginal, same)
+    marginal.labelling = Labelling(density, symmetry, [p.centre for p in peaks], peaks[0].root)
+    return peaks, marginal.labelling
 
 
 @dataclass
@@ -88,18 +102,9 @@ class _Weighing:
     def of(
         cls, marginal: Marginal, symmetry: Symmetry | None, rng: np.random.Generator
     ) -> Posterior:
-        density, labelling = marginal.density, None
-        if symmetry and isinstance(marginal, Flat):
-
-            def same(one: Peak, other: Peak) -> bool:
-                about = Labelling(density, symmetry, [one.centre], one.root)
-                return bool(about.distances(density.output_values(other.centre[None]))[0] < 1)
-
-            peaks = find_peaks(marginal, same)
-            labelling = Labelling(density, symmetry, [p.centre for p in peaks], peaks[0].root)
-            marginal.labelling = labelling
-        else:
-            peaks = find_peaks(marginal)
+        density = marginal.density
+        with density.work.at_most(density.work.left / 2):  # or nothing is left to sample with
+            peaks, labelling = _survey(marginal, symmetry)
         if isinstance(marginal, Nested):
             marginal.tune(peaks[0].centre, rng)
         proposal, sample = sample_well(marginal, peaks, rng)
