@@ -152,7 +152,7 @@ def outside(options: argparse.Namespace) -> None:
 
 
 def worst_tail(exact: wb.Posterior, known: dict[str, Any]) -> float:
-    """Our probability below each of the other's quantiles, against its level, in standard errors."""
+    """Our probability below each known quantile, against its level, in standard errors."""
     levels = np.array([0.05, 0.5, 0.95])
     errors = np.sqrt(levels * (1 - levels) * (1 / known["ess"] + exact.error**2))
     places, found = unstack(exact.shapes, np.arange(len(exact.flat_mean))), []

@@ -68,6 +68,10 @@ def test_layers_import_only_downwards():
             assert used <= MAY_IMPORT_ONLY.get(package, below), package
 
 
+def test_references_use_nothing_of_the_sampler():
+    assert not [name for name in our_imports("checks.reference") if name.startswith("sampling")]
+
+
 def test_there_is_no_import_circle():
     def module_of(name):
         return name if name in SOURCES else name.rpartition(".")[0]

@@ -1,6 +1,7 @@
 """Importance-weighted references, against answers known by other means, and their refusals."""
 
 import gc
+import sys
 import weakref
 from unittest import mock
 
@@ -113,6 +114,14 @@ def test_a_small_allowance_is_refused_and_never_overspent():
     assert 0 < work.spent <= 0.05
 
 
+def test_progress_is_shown_on_a_terminal_only(capsys, monkeypatch):
+    case = CASES["Poisson regression"]
+    for is_terminal in (False, True):
+        monkeypatch.setattr(sys.stderr, "isatty", lambda answer=is_terminal: answer)
+        automatic_reference(case.story, case.data, case.sites)
+        assert ("Finding a reference" in capsys.readouterr().err) == is_terminal
+
+
 def test_the_same_inputs_give_the_same_reference():
     first, second = (weighted(CASES["Poisson regression"]) for _ in range(2))
     np.testing.assert_array_equal(first.covariance, second.covariance)
@@ -146,7 +155,7 @@ def test_a_finer_resolution_refines_the_reference_too(fit):
     verdict = wb.verify(fit, resolution=0.04)
     verdict.raise_unless_passed()
     assert verdict.resolution.variance_percent <= 4
-    assert 4 < 100 * 5 * np.sqrt(2) * verify.reference_for(fit).error  # unrefined, it could not
+    assert 5 * np.sqrt(2) * verify.reference_for(fit).error > 0.04  # unrefined, it could not
 
 
 def test_draws_that_miss_a_funnels_neck_fail():

@@ -5,6 +5,7 @@ kept in nominal seconds: what the steps take on one core of the benchmarks' mach
 """
 
 import math
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -62,12 +63,14 @@ class Work:
     @contextmanager
     def shown_as(self, task: str) -> Iterator[None]:
         """Show progress on a terminal. Once the task is over, its result may be used freely."""
-        form = "{desc}: {percentage:3.0f}% of its allowance|{bar}| {elapsed}"
-        self._bar = tqdm(desc=task, total=self.limit, bar_format=form, leave=False, disable=None)
+        if sys.stderr is not None and sys.stderr.isatty():
+            form = "{desc}: {percentage:3.0f}% of its allowance|{bar}| {elapsed}"
+            self._bar = tqdm(desc=task, total=self.limit, bar_format=form, leave=False)
         try:
             yield
         finally:
-            self._bar.close()
+            if self._bar is not None:
+                self._bar.close()
             self._bar, self.limit = None, math.inf
 
 
