@@ -175,7 +175,7 @@ def shifts_caught(fit: wb.Fit, exact: wb.Posterior) -> str:
     """Move every scalar by 0.4 sd at once, and count those for which a check of their own fails."""
     tests, moved = ReferenceTests(exact), {n: v + 0.4 * v.std((0, 1)) for n, v in fit.draws.items()}
     checks, _ = compare(tests.statistics, tests.tally(moved))
-    own = [check for check in checks if check.check in ("mean", "variance", "tail")]
+    own = [check for check in checks if check.check in ("mean", "variance", "tail", "below median")]
     names = np.array([check.quantity.rstrip(" ↑↓").removesuffix(" (clipped)") for check in own])
     return f"{len(set(names[[not check.passed for check in own]])):,} of {len(set(names)):,}"
 

@@ -24,7 +24,7 @@ def posterior_statistics(exact: Posterior, names: Sequence[str], reference: Valu
         return Statistics.join([scalars.one_by_one(), *scalars.jointly(exact.covariance)])
     # The most extreme pairs and axes are partly so by chance, so other draws must measure them.
     choosing, measuring = exact.weighted.halves()
-    parts = [(scalars.one_by_one(), exact.weighted)]
+    parts = [(scalars.one_by_one(), exact.weighted), (scalars.medians(), exact.weighted)]
     parts += [(part, measuring) for part in scalars.jointly(choosing.moments()[1])]
     return Statistics.join(
         [estimated(part, weighted_sums(part, exact.shapes, draws)) for part, draws in parts]
@@ -73,6 +73,15 @@ class _Scalars:
                 self._part("tail", sides, tails, chances, 0.25, probability=True),
             ]
         )
+
+    def medians(self) -> Statistics:
+        """These show a shift where a coarse reference knows too little of the tails for a mean."""
+        middle = np.median(self._scores(self.reference), axis=0)
+
+        def below(values: Values) -> Array:
+            return np.asarray(self._scores(values) <= middle, float)
+
+        return self._part("below median", self.names, below, np.nan, 0.5, probability=True)
 
     def jointly(self, covariance: Array) -> list[Statistics]:
         if len(self.names) < 2:

@@ -112,7 +112,7 @@ class _Weighing:
         shapes = _sound_sites(density, sample, log_total)
         columns = np.isin(density.output_owners, list(shapes))
         weighing = cls(marginal, proposal, count, log_total, columns, labelling)
-        modes = f", about {len(peaks)} modes" if len(peaks) > 1 else ""
+        modes = f", started at {len(peaks)} modes" if len(peaks) > 1 else ""
         return Posterior.of_weighted(
             f"automatic: {marginal.describe()}{modes}",
             shapes,
