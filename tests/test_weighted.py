@@ -57,6 +57,13 @@ def test_conjugate_rates_have_their_known_moments_and_evidence(count, method):
     assert abs(found.log_evidence - evidence) < LIMIT * found.log_evidence_error < 0.1
 
 
+def test_a_climb_from_a_vast_depth_finds_no_false_mode():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.ones(200), rng.normal(60, 10, (200, 3))])
+    case = CASES["Poisson regression"]._replace(data={"X": X, "y": rng.poisson(20, 200)})
+    assert weighted(case).method == "automatic: importance sampling of 4 parameters"
+
+
 def test_a_binomial_hierarchy_agrees_with_a_plain_grid():
     case = CASES["binomial groups"]
     mu, tau = np.meshgrid(np.linspace(-4, 3, 141), np.arange(0.01, 4, 0.02), indexing="ij")

@@ -124,10 +124,11 @@ def _line_search(
     lengths, going = np.ones(len(rows)), np.arange(len(rows))
     for _ in range(8):
         trial = points[rows[going]] + lengths[going, None] * steps[going]
-        gain = marginal.heights(trial) - heights[rows[going]]
+        reached = marginal.heights(trial)
+        gain = reached - heights[rows[going]]
         rose = gain > 0
         points[rows[going[rose]]] = trial[rose]
-        heights[rows[going[rose]]] += gain[rose]
+        heights[rows[going[rose]]] = reached[rose]
         onward = (gain > 10) & (lengths[going] >= 1)
         back = ~rose & (lengths[going] <= 1) & (gain < -1e-3)
         lengths[going] *= np.where(onward, 1.5, 0.25)
