@@ -88,6 +88,10 @@ class GaussianProcess(Model):
         """Every setting, fixed or learnt, by site name."""
         return tree.settings(self.kernel) | {"noise_sd": self.noise_sd, "mean": self.mean}
 
+    @property
+    def marginal(self) -> Self:
+        return replace(self, latent=False)
+
     def settings_at(self, draw: Values) -> dict[str, Tensor]:
         return {site: draw[site] if is_learnt(v) else v for site, v in self.settings.items()}
 

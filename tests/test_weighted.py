@@ -64,6 +64,19 @@ def test_a_climb_from_a_vast_depth_finds_no_false_mode():
     assert weighted(case).method == "automatic: importance sampling of 4 parameters"
 
 
+def test_many_weights_with_no_scale_share_one_laplace_approximation():
+    rng = np.random.default_rng(0)
+    X, y = np.eye(60).repeat(10, axis=0), rng.poisson(5, 600)
+    turn = stats.ortho_group.rvs(60, random_state=rng)  # so that no weight is independent
+    found = weighted(CASES["Poisson regression"]._replace(data={"X": X @ turn, "y": y}))
+    assert "from Laplace's approximation of 60" in found.method
+    grid = np.linspace(0, 3, 601)[:, None]
+    mass = special.softmax(stats.norm.logpdf(grid, 0, 2) + grid * (y @ X) - 10 * np.exp(grid), 0)
+    means = np.sum(mass * grid, axis=0)
+    sds = np.sqrt(np.sum(mass * (grid - means) ** 2, axis=0))
+    assert np.all(np.abs(turn @ found.mean["w"] - means) < LIMIT * found.error * sds)
+
+
 def test_a_binomial_hierarchy_agrees_with_a_plain_grid():
     case = CASES["binomial groups"]
     mu, tau = np.meshgrid(np.linspace(-4, 3, 141), np.arange(0.01, 4, 0.02), indexing="ij")
@@ -147,6 +160,17 @@ def test_a_fit_finds_its_reference_once_and_can_still_be_freed(fit):
     del own
     gc.collect()
     assert watched() is None
+
+
+@pytest.mark.gallery
+def test_a_gaussian_process_with_five_settings_is_checked_in_those():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(25, 3))
+    model = wb.models.GaussianProcess(wb.models.SquaredExponential(per_input=True))
+    verdict = wb.verify(wb.fit(model, {"X": X, "y": np.sin(X[:, 0]) + 0.3 * rng.normal(size=25)}))
+    verdict.raise_unless_passed()
+    assert "importance sampling of 5 parameters" in verdict.reference
+    assert any("reference lacks f" in note for note in verdict.notes)
 
 
 def test_a_flat_prior_has_no_evidence():

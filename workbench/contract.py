@@ -56,6 +56,9 @@ class Contract:
     notes = Member[Method[Sequence[str]]](None)
     symmetry = Member[Symmetry | None](None)
 
+    # For an automatic reference: a story with the costly sites integrated out
+    marginal = Member[Story | None](None)
+
     # Predictions, for one draw, where running the story at new rows is not enough
     predictive = Member[Method[Any]](None)
     clean_predictive = Member[Method[tuple[Any, ...]]](None)

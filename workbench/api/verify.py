@@ -172,7 +172,9 @@ class Subject:
         except NoReference as refusal:
             refusals.append(str(refusal))
         try:
-            return automatic_reference(self.model, self.data, list(self.draws))
+            return automatic_reference(
+                self.contract.marginal or self.model, self.data, list(self.draws)
+            )
         except NoReference as refusal:
             return " ".join([*refusals, str(refusal), TRY_CALIBRATION]).strip()
 
@@ -201,8 +203,9 @@ class Subject:
             more = (self._new_sampler, self._diagnose, first, exact.error)
             verdict = draw_until(resolution, budget, tests, *more)
         notes = [SHARES_DENSITY] if exact.shares_density else []
-        if notes and (skipped := [n for n in self._sites("latent") if n not in draws]):
-            notes.append(f"The draws lack {', '.join(skipped)}, so only the rest is checked.")
+        if notes and (skipped := [n for n in self._sites("latent") if n not in exact.shapes]):
+            lacking = "reference lacks" if set(skipped) <= set(draws) else "draws lack"
+            notes.append(f"The {lacking} {', '.join(skipped)}, so only the rest is checked.")
         return replace(verdict, notes=(*verdict.notes, *notes))
 
     def _sites(self, kind: str) -> list[str]:

@@ -13,7 +13,7 @@ from workbench.checks.reference.weighted.importance import weighted_reference
 from workbench.checks.reference.work import Work
 from workbench.contract import Contract, Story, is_vetted
 from workbench.exact.posterior import Posterior
-from workbench.results import Data, NoReference
+from workbench.results import Data, NoReference, Symmetry
 
 QUICK = 2.0  # nominal seconds; a quadrature that needs more waits until weights have been tried
 
@@ -25,21 +25,23 @@ def automatic_reference(
     density = BatchedDensity(story, data, sites, work or Work())
     if not set(density.owners) & set(sites):
         raise NoReference(f"The draws hold none of the latent sites {list(dict(density.latents))}.")
+    symmetry = Contract(story).symmetry
+    if symmetry and not set(symmetry.sites) & set(density.output_owners):
+        symmetry = None
     refusals: list[str] = []
     with density.work.shown_as("Finding a reference"):
-        for attempt in _attempts(density, story):
+        for attempt in _attempts(density, story, symmetry):
             try:
-                return replace(attempt(), symmetry=Contract(story).symmetry, shares_density=True)
+                return replace(attempt(), symmetry=symmetry, shares_density=True)
             except NoReference as refusal:
                 refusals.append(str(refusal))
     raise NoReference(" ".join(dict.fromkeys(refusals)) or "Its weights have too many modes.")
 
 
-def _attempts(density: BatchedDensity, story: Story) -> list[Callable[[], Posterior]]:
-    contract = Contract(story)
-    weights = (
-        [] if contract.many_modes else [partial(weighted_reference, density, contract.symmetry)]
-    )
+def _attempts(
+    density: BatchedDensity, story: Story, symmetry: Symmetry | None
+) -> list[Callable[[], Posterior]]:
+    weights = [] if Contract(story).many_modes else [partial(weighted_reference, density, symmetry)]
     try:
         with density.work.at_most(QUICK):
             integration = Integration(density, vetted=is_vetted(type(story)))
@@ -48,7 +50,7 @@ def _attempts(density: BatchedDensity, story: Story) -> list[Callable[[], Poster
 
     def integrated(seconds: float) -> Posterior:
         with density.work.at_most(seconds):
-            return integration.posterior(sortable=contract.symmetry is not None)
+            return integration.posterior(sortable=symmetry is not None)
 
     if integration.seconds < QUICK:
         return [partial(integrated, 3 * QUICK), *weights]

@@ -37,8 +37,6 @@ def weighted_reference(
 ) -> Posterior:
     """Return the first form whose weights can be trusted, or raise the likeliest one's refusal."""
     refusals: list[NoReference] = []
-    if symmetry and not set(symmetry.sites) & set(density.output_owners):
-        symmetry = None
     # Proposals overflow far in the tails. The matrices are small, so more threads would only spin.
     with np.errstate(all="ignore"), cores_shared_by(MANY_CHAINS):
         for marginal in _forms(density, symmetry):
@@ -65,7 +63,7 @@ def _forms(density: BatchedDensity, symmetry: Symmetry | None) -> Iterator[Margi
         yield Flat(density)
     for outer in masks:
         nested = Nested(density, outer)
-        # With no scales, one Laplace approximation serves for every draw.
+        # With no scales, only a few Laplace approximations are needed in all.
         if is_affordable(nested.laplace.seconds / (1 if outer.any() else 100), outer.sum()):
             yield nested
     if flat:
@@ -149,12 +147,7 @@ class _Weighing:
             points = points[np.isfinite(points).all(axis=1)]
             if not len(points):
                 return False
-            seconds = (
-                10 * marginal.laplace.seconds
-                if isinstance(marginal, Nested)
-                else density.values.seconds
-            )
-            count = int(np.clip(AUDIT_SECONDS / seconds, 4, len(points) / 2 + 4))
+            count = int(np.clip(AUDIT_SECONDS / marginal.seconds, 4, len(points) / 2 + 4))
             rarest = np.argsort(self.proposal.log_density(points[:, marginal.outer]))[:count]
             points = points[np.union1d(rarest, np.linspace(0, len(points) - 1, count).astype(int))]
             sample = weigh(

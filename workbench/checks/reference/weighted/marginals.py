@@ -1,5 +1,6 @@
 """The density of the scalars that a Student-t mixture proposes: all of them, or only the scales."""
 
+import math
 from collections import Counter
 from typing import NamedTuple
 
@@ -39,6 +40,7 @@ class Flat:
 
     def __init__(self, density: BatchedDensity) -> None:
         self.density, self.outer = density, np.ones(density.size, bool)
+        self.seconds = density.values.seconds  # nominal, to weigh one point at worst
         self.labelling: Labelling | None = None
 
     def describe(self) -> str:
@@ -75,6 +77,7 @@ class Nested:
         self.density, self.outer = density, outer
         self.laplace = Laplace(density, outer)
         self.heights, self.draws_each, self._corrected = self.laplace.heights, 2, False
+        self.seconds = 10 * self.laplace.seconds
 
     def describe(self) -> str:
         effects = f"Laplace's approximation of {np.sum(~self.outer):,} parameters"
@@ -91,7 +94,7 @@ class Nested:
 
     def tune(self, scales: Array, rng: np.random.Generator) -> None:
         """At these typical scales, choose how to draw the effects, and how many at a time."""
-        fitted = self.laplace.fit(scales[None], drift=1e-3)
+        self._typical = fitted = self.laplace.fit(scales[None], drift=1e-3)
         affordable = int(np.clip(1 / self.laplace.seconds / 20, 1, RESTARTS))
         if self.has_other_modes(self._restarts(fitted, affordable, rng)):
             raise NoReference("The effects have several modes at the same scales.")
@@ -107,7 +110,19 @@ class Nested:
         parts = []
         each = max(self.draws_each, len(KNOTS) * self._corrected) * self.density.size
         for block in self.laplace.blocks(len(scales), each):
-            parts.append(self._draw(self.laplace.fit(scales[block]), self.draws_each, rng))
+            if self.outer.any():
+                parts.append(self._draw(self.laplace.fit(scales[block]), self.draws_each, rng))
+                continue
+            # With no scales, one Laplace approximation serves for every cluster.
+            shape = (len(block), self.draws_each)
+            outputs, log_weights, settled = self._draw(self._typical, math.prod(shape), rng)
+            parts.append(
+                Batch(
+                    outputs.reshape(*shape, -1),
+                    log_weights.reshape(shape),
+                    settled.repeat(len(block)),
+                )
+            )
         return Batch(*map(np.concatenate, zip(*parts, strict=True)))
 
     def has_other_modes(self, starts: Array) -> bool:
