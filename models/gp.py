@@ -1,6 +1,6 @@
 """Gaussian process regression (KCL-4)."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, ClassVar, Self
 
 import jax
