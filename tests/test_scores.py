@@ -8,7 +8,7 @@ import pytest
 from scipy import signal
 
 import workbench as wb
-from tests.posteriors import CASES
+from tests.posteriors import CASES, Case
 from tests.support import as_datatree
 from workbench.checks.draws.scores import check_scores
 
@@ -64,6 +64,16 @@ def test_a_density_that_breaks_the_identities_raises_no_false_alarm(name):
     assert scores.checks
     assert not scores.faults
     assert name != "wall" or (scores.resolution is None and "wall" in scores.notes[0])
+
+
+def test_a_discrete_site_is_summed_out():
+    def story():
+        numpyro.sample("x", dist.Normal(2.0 * numpyro.sample("k", dist.Bernoulli(0.3))))
+
+    rng, density = np.random.default_rng(0), Case(story, {}, ("x",)).density()
+    k, noise = rng.random((4, 1000)) < 0.3, rng.normal(size=(4, 1000))
+    assert check_scores(density, {"x": 2 * k + noise}, {}).resolution
+    assert check_scores(density, {"x": 2 * k + noise + 0.4}, {}).faults
 
 
 def slow_chains(scalars=1):

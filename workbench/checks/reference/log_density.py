@@ -17,7 +17,6 @@ from workbench.results import Array, Data, Values
 from workbench.runtime import in_float64
 from workbench.stories import sites as stories
 from workbench.stories.batching import over_draws
-from workbench.stories.evaluate import sites_at
 from workbench.stories.sites import Problem, SiteShapes, flatten, unflatten
 from workbench.stories.terms import is_latent
 from workbench.stories.tracing import PROGRAMS_KEPT, Traced, inspect_trace, stage, trace
@@ -35,10 +34,10 @@ def owners(layout: SiteShapes) -> Array:
     return np.repeat([name for name, _ in layout], [math.prod(shape) for _, shape in layout])
 
 
-def unconstrained(sites: dict[str, Any]) -> Values:
-    """While tracing: the latent sites' values, mapped onto the real line."""
-    latent = {name: site for name, site in sites.items() if is_latent(site)}
-    return {name: biject_to(s["fn"].support).inv(s["value"]) for name, s in latent.items()}
+def _unconstrained(given: Problem, draw: Values) -> Values:
+    """While tracing: a draw of the continuous sites, mapped onto the real line."""
+    sites = stories.run(*given, lambda site: draw.get(site["name"], stories.any_value(site)))
+    return {name: biject_to(sites[name]["fn"].support).inv(value) for name, value in draw.items()}
 
 
 class Expansion(NamedTuple):
@@ -116,11 +115,9 @@ class BatchedDensity:
         return np.asarray(self.values(points, keep=1))
 
     def points_of(self, draws: Values) -> Array:
-        """Map draws of every latent site, which share one leading axis, to points."""
+        """Map draws of every continuous site, which share one leading axis, to points."""
         own = {name: np.asarray(draws[name], float) for name, _ in self.latents}
-        points = over_draws(
-            lambda given, draw: unconstrained(sites_at(*given, draw)), self._given, own
-        )
+        points = over_draws(_unconstrained, self._given, own)
         return np.hstack([points[name].reshape(len(points[name]), -1) for name in own])
 
     def expander(self, gaussian: Collection[str]) -> "Batched":
