@@ -108,9 +108,10 @@ def test_outputs_match_importance_sampling_from_the_prior(fit):
 def test_it_is_diagnosed_by_its_outputs_not_its_weights(fit):
     assert fit.identified == ["outputs"]
     idata = fit.idata.copy(deep=True)
-    for name in ("w1", "w"):  # as if each chain kept its own sign for the first unit
-        unit = idata["posterior"][name].to_numpy()[..., 0]
-        unit[:2], unit[2:] = np.abs(unit[:2]), -np.abs(unit[2:])
+    into, out_of = (idata["posterior"][name].to_numpy()[..., 0] for name in ("w1", "w"))
+    flips = np.sign(out_of) * np.array([[1], [1], [-1], [-1]])  # each chain keeps its own sign
+    into *= flips[..., None]
+    out_of *= flips
     assert wb.verify(idata).status == "inconclusive"
     assert wb.verify(idata, model=MODEL, data=DATA).status == "no-reference"
     idata["posterior"]["outputs"].to_numpy()[0] += 0.5
