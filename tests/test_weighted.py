@@ -106,6 +106,12 @@ def test_exact_draws_pass_and_shifted_ones_fail(name):
     assert wb.verify(as_datatree(draws), exact).status == "fail"
 
 
+def test_one_draw_beyond_all_that_the_reference_saw_is_no_fault():
+    exact, draws = weighted(CASES["wall"]), exact_draws("wall")
+    draws["x"][0, 0, 1:3] = 60.0  # as a tail too rare for the reference to reach would give
+    wb.verify(as_datatree(draws), exact).raise_unless_passed()
+
+
 def test_draws_that_lose_a_far_mode_fail_and_are_not_told_to_draw_more():
     verdict = verdict_on(exact_draws("far mode"), "far mode")
     verdict.raise_unless_passed()

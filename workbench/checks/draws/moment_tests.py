@@ -116,11 +116,13 @@ def describe(
     error: float | Array = 0.0,
     shown: tuple[float | Array, float | Array] = (0.0, 1.0),
     probability: bool = False,
+    within_seen: bool = False,
 ) -> Statistics:
     """Measure statistics on independent draws from the reference.
 
     Where `exact` is NaN, those draws supply it. So they do for a statistic whose tail is too heavy
-    for its average to settle, once it has been clipped.
+    for its average to settle, once it has been clipped. With `within_seen`, the reference knows
+    nothing beyond the range of those draws, so every statistic is held to that range.
     """
     values = evaluate(reference)
     sd, skew, kurtosis = _shape_of(values)
@@ -131,6 +133,8 @@ def describe(
     counted = probability & (heavy | two_valued | (sd < ROUNDING))
     clipped = heavy & ~counted
     low, high = np.full((2, len(sd)), [[-np.inf], [np.inf]])
+    if within_seen and not probability:
+        low, high = values.min(axis=0), values.max(axis=0)
     gain = np.ones(len(sd))
     if clipped.any():
         low[clipped], high[clipped] = np.quantile(
@@ -144,7 +148,7 @@ def describe(
     exact = np.where(estimated, values.mean(axis=0), exact)
     error = np.hypot(error, np.where(estimated, sd / np.sqrt(len(values)), 0))
     return Statistics(
-        (lambda draws: np.clip(evaluate(draws), low, high)) if clipped.any() else evaluate,
+        (lambda draws: np.clip(evaluate(draws), low, high)) if np.isfinite(low).any() else evaluate,
         np.full(len(sd), check),
         np.array(
             [q + " (clipped)" * bool(c) for q, c in zip(quantities, clipped, strict=True)], str

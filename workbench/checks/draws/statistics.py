@@ -129,6 +129,5 @@ class _Scalars:
     ) -> Statistics:
         """The expected `value` is known to within so many of the posterior's own `errors`."""
         expected, error = np.broadcast_to(value, len(quantities)), errors * self.exact.error
-        return describe(
-            check, quantities, evaluate, expected, self.reference, error=error, **options
-        )
+        options |= {"error": error, "within_seen": self.exact.weighted is not None}
+        return describe(check, quantities, evaluate, expected, self.reference, **options)
