@@ -31,9 +31,11 @@ from workbench.api.verify import Subject
 from workbench.checks.draws.moment_tests import compare
 from workbench.checks.draws.scores import check_scores
 from workbench.checks.draws.verdict import ReferenceTests
+from workbench.checks.reference.automatic import automatic_reference
 from workbench.checks.reference.weighted.importance import weighted_reference
 from workbench.exact.posterior import unstack
 from workbench.results import Resolution, Values
+from workbench.stories.sites import describe
 
 RUNS_OF_A_REFERENCE = 20
 RUNS_OF_A_SPOILING = 10
@@ -188,8 +190,10 @@ def neck(options: argparse.Namespace) -> None:
         read_references(options.folder),
     )
     for name, scale in (("eight_schools", "tau"), ("seeds", "sigma")):
+        if options.only not in name:
+            continue
         model, data = module["load"](name)
-        exact = Subject(wb.fit(model, data, draws=10)).reference
+        exact = automatic_reference(model, data, list(describe(model, data)))
         settings = {"num_warmup": 1000, "num_samples": 1000, "progress_bar": False}
         mcmc = MCMC(NUTS(model), num_chains=4, chain_method="vectorized", **settings)
         for seed in range(options.runs or 9):

@@ -3,6 +3,7 @@
 import gc
 import sys
 import weakref
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -18,6 +19,7 @@ from workbench.api import verify
 from workbench.checks.reference.automatic import automatic_reference
 from workbench.checks.reference.weighted.importance import weighted_reference
 from workbench.checks.reference.work import Work
+from workbench.exact import by_hand
 
 LIMIT = 4.5  # standard errors
 
@@ -106,10 +108,14 @@ def test_exact_draws_pass_and_shifted_ones_fail(name):
     assert wb.verify(as_datatree(draws), exact).status == "fail"
 
 
-def test_one_draw_beyond_all_that_the_reference_saw_is_no_fault():
-    exact, draws = weighted(CASES["wall"]), exact_draws("wall")
-    draws["x"][0, 0, 1:3] = 60.0  # as a tail too rare for the reference to reach would give
-    wb.verify(as_datatree(draws), exact).raise_unless_passed()
+def test_a_heavy_tail_that_a_small_reference_never_saw_is_no_fault():
+    exact, draws = weighted(CASES["Student-t tails"]), exact_draws("Student-t tails")
+    values = exact.weighted.values[:1000]
+    weights = exact.weighted.weights[:1000] * (np.abs(values).max(axis=-1) < 10)
+    small = replace(exact.weighted, values=values, weights=weights, overlooks=lambda _: False)
+    draws["x"][0, 0, 1] = 100.0  # one run in thirty has such a draw
+    verdict = wb.verify(as_datatree(draws), exact.of_weighted("small", exact.shapes, small))
+    assert "variance" not in failed_checks(verdict)
 
 
 def test_draws_that_lose_a_far_mode_fail_and_are_not_told_to_draw_more():
@@ -193,6 +199,17 @@ def test_a_finer_resolution_refines_the_reference_too(fit):
     verdict.raise_unless_passed()
     assert verdict.resolution.variance_percent <= 4
     assert 5 * np.sqrt(2) * verify.reference_for(fit).error > 0.04  # unrefined, it could not
+
+
+def test_slow_chains_with_a_thin_tail_do_not_pass_although_it_is_within_their_error():
+    exact = by_hand.independent({"x": stats.norm()})
+    rng = np.random.default_rng(0)
+    levels = rng.permutation(np.arange(0.5, 800) / 800).reshape(4, -1).repeat(5, axis=1)
+    wb.verify(as_datatree({"x": stats.norm.ppf(levels)}), exact).raise_unless_passed()
+    thinned = np.where((levels > 0.025) & (levels < 0.05), 0.06, levels)
+    verdict = wb.verify(as_datatree({"x": stats.norm.ppf(thinned)}), exact)
+    assert verdict.status == "inconclusive"
+    assert "funnel's neck" in verdict.reasons[0]
 
 
 def test_draws_that_miss_a_funnels_neck_fail():

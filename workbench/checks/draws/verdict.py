@@ -18,6 +18,8 @@ from workbench.results import Check, Resolution, Status, Values, Verdict
 
 REFERENCE_ELEMENTS = 300_000
 REFERENCE_DRAWS = (4_000, 50_000)  # fewest and most
+SLOW_ESS = 1000
+THIN_TAIL = 0.65  # of the share that it should hold
 
 
 @dataclass
@@ -59,7 +61,7 @@ class ReferenceTests:
         density: Sequence[Check] = (),
         false_alarm_rate: float = FALSE_ALARM_RATE,
     ) -> Verdict:
-        checks, faults = list(density), list(diagnosis.faults)
+        checks, faults, doubts = list(density), list(diagnosis.faults), list(diagnosis.doubts)
         if not all(check.passed for check in density):
             gap = np.max([abs(check.sampled - check.exact) for check in density])
             faults.append(
@@ -76,8 +78,26 @@ class ReferenceTests:
                 faults.append(
                     "The chains sample different distributions, so they cannot all be right."
                 )
+            else:
+                doubts += _thin_tails(compared, tally)
         verdict = Verdict("pass", str(self.exact), tuple(checks), resolution)
-        return _judged(verdict, replace(diagnosis, faults=faults))
+        return _judged(verdict, replace(diagnosis, faults=faults, doubts=doubts))
+
+
+def _thin_tails(compared: list[Check], tally: Tally) -> list[str]:
+    """A funnel's neck is missed in the slowest scalar, just where Monte Carlo error is too large
+    to prove it. So a thin tail there is enough to withhold a pass."""
+    kinds = np.array([check.check for check in compared])
+    sizes = tally.ess[kinds == "mean"]
+    if sizes.min() >= SLOW_ESS:
+        return []
+    tails = (compared[i] for i in np.flatnonzero(kinds == "tail").reshape(2, -1)[:, sizes.argmin()])
+    return [
+        f"Only {tail.sampled:.1%} of the draws lie in the tail {tail.quantity}, for "
+        f"{tail.exact:.1%}, and the chains are slowest there. They may be missing a funnel's neck."
+        for tail in tails
+        if tail.sampled < THIN_TAIL * tail.exact and tail.z < -1.5
+    ]
 
 
 def _judged(verdict: Verdict, diagnosis: Diagnosis) -> Verdict:
