@@ -92,8 +92,9 @@ class _Identities:
         self._density, self._points = density, points
         self._heights, gradients = density.gradients(points)
         # A centre taken from the same draws would make them all look a little too narrow.
-        first, second = np.split(points, 2)
-        self._offsets = np.concatenate([first - second.mean(axis=0), second - first.mean(axis=0)])
+        halves = points.reshape(BATCHES // 2, 2, -1, density.size)  # each has every chain's draws
+        centres = halves.mean(axis=(0, 2), keepdims=True)[:, ::-1]
+        self._offsets = (halves - centres).reshape(points.shape)
         stretches = self._offsets * gradients + 1
         parts = map(_Estimates.of, (gradients, stretches, stretches.sum(axis=1, keepdims=True)))
         self._found = _Estimates(*map(np.concatenate, zip(*parts, strict=True)))
@@ -116,7 +117,14 @@ class _Identities:
         kinds = np.repeat(["score shift", "score stretch"], [len(names), len(names) + 1])
         quantities = [*names, *names, "all parameters"]
         rows = zip(
-            kinds, quantities, 0 * z, found.mean, found.error, z, np.abs(z) <= limit, strict=True
+            kinds,
+            quantities,
+            np.zeros(len(z)),
+            found.mean,
+            found.error,
+            z,
+            np.abs(z) <= limit,
+            strict=True,
         )
         checks = [Check(*(np.asarray(entry).item() for entry in row)) for row in rows]
         if failed := [checks[column] for column in retried if not checks[column].passed]:
