@@ -76,6 +76,14 @@ def test_a_discrete_site_is_summed_out():
     assert check_scores(density, {"x": 2 * k + noise + 0.4}, {}).faults
 
 
+def test_a_simplex_is_judged_in_its_fewer_unconstrained_scalars():
+    case = Case(lambda: numpyro.sample("x", dist.Dirichlet(np.full(3, 2.0))), {}, ("x",))
+    draws = {"x": np.random.default_rng(0).dirichlet(np.full(3, 2.0), (4, 1000))}
+    scores = check_scores(case.density(), draws, {"x": [["a", "b", "c"]]})
+    assert [check.quantity for check in scores.checks[:2]] == ["x[0]", "x[1]"]
+    assert not scores.faults
+
+
 def slow_chains(scalars=1):
     noise = np.random.default_rng(0).normal(size=(4, 1000, scalars))
     return signal.lfilter([np.sqrt(1 - 0.98**2)], [1, -0.98], noise, axis=1)

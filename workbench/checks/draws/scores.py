@@ -56,7 +56,9 @@ def check_scores(density: BatchedDensity, draws: Values, labels: Labels) -> Scor
         return Scores(notes=(NOT_RUN + why,))
     rows = np.linspace(0, count - 1, int(min(count, affordable)) // BATCHES * BATCHES).astype(int)
     points = density.points_of({name: values[rows] for name, values in pooled.items()})
-    names = scalar_names(dict(density.latents), labels)
+    # A simplex, for one, has fewer unconstrained scalars than labels.
+    same = [n for n, shape in density.latents if n in labels and draws[n].shape[2:] == shape]
+    names = scalar_names(dict(density.latents), {name: labels[name] for name in same})
     # A draw that rounding put on a bound is infinite here, and one beyond it is NaN.
     if (outside := np.isnan(points).mean(axis=0)).max() > 0.01:
         fault = f"{outside.max():.0%} of the draws of {names[outside.argmax()]} are impossible."
