@@ -117,8 +117,8 @@ r"""
 A verdict asks whether the draws follow the model, and not whether the model suits the data.
 """
 
-study.check("Negative binomial", fit, expect="no-reference")
-study.check("Poisson", poisson, expect="no-reference")
+study.check("Negative binomial", fit)
+study.check("Poisson", poisson)
 
 # %% Code for the claims
 study.same_story(story, fit)

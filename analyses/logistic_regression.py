@@ -205,7 +205,7 @@ study.marginals("flipped", noisy, "The posterior of ε, with a tenth flipped.", 
 study.check("Flipped labels", noisy)
 confusion = pd.crosstab(species[1::2], predicted, rownames=["true species"], colnames=[None])
 study.table("The other birds", confusion.add_prefix("predicted "))
-study.check("Three species", softmax, expect="no-reference")
+study.check("Three species", softmax)
 
 r"""
 ## Try next

@@ -165,7 +165,7 @@ r"""
 """
 
 study.check("Fixed gate", fixed)
-study.check("Learnt gate", gated, expect="no-reference")
+study.check("Learnt gate", gated)
 
 # %% Code for the claims
 study.same_story(story, fixed)

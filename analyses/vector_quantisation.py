@@ -142,7 +142,7 @@ r"""
 """
 
 study.check("Nine birds", nine)
-study.check("All the birds", every, expect="no-reference")
+study.check("All the birds", every)
 
 # %% Code for the claims
 study.same_story(story, nine)

@@ -1,6 +1,6 @@
 """Gaussian process regression (KCL-4)."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, ClassVar, Self
 
 import jax
@@ -87,6 +87,10 @@ class GaussianProcess(Model):
     def settings(self) -> dict[str, Setting]:
         """Every setting, fixed or learnt, by site name."""
         return tree.settings(self.kernel) | {"noise_sd": self.noise_sd, "mean": self.mean}
+
+    @property
+    def marginal(self) -> Self:
+        return replace(self, latent=False)
 
     def settings_at(self, draw: Values) -> dict[str, Tensor]:
         return {site: draw[site] if is_learnt(v) else v for site, v in self.settings.items()}

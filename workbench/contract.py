@@ -59,6 +59,7 @@ class Contract:
     dims = Member[Mapping[str, tuple[str, ...]]]({}, restates_story=False)
     dim_labels = Member[Mapping[str, Sequence[Any]]]({}, restates_story=False)
     identified = Member[Sequence[str] | None](None, restates_story=False)
+    many_modes = Member(False, restates_story=False)  # if True, no weighted reference is sought
     exact = Member[Method[Posterior]](None, restates_story=False)
 
     # For a model that takes a table's columns by name
@@ -75,6 +76,9 @@ class Contract:
     mathematics = Member[Sequence[str]](())
     notes = Member[Method[Sequence[str]]](None)
     symmetry = Member[Symmetry | None](None)
+
+    # For an automatic reference: a story with the costly sites integrated out
+    marginal = Member[Story | None](None)
 
     # Predictions, for one draw, where running the story at new rows is not enough
     predictive = Member[Method[Any]](None)

@@ -6,20 +6,16 @@ A Bonferroni bound holds the false-alarm rate of the whole family.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import special
 
 from workbench.checks.draws.diagnostics import BLOCK_ELEMENTS, column_blocks, effective_size
-from workbench.exact.posterior import Posterior, stack
 from workbench.results import Array, Check, Resolution, Values
 
 FALSE_ALARM_RATE = 1e-3
 POWER_Z = 1.645  # 95% power, so that 90% holds although the ESS is itself an estimate
-TAIL = 0.05
-MOST_PAIRS = 36
-MOST_AXES = 16
 HEAVY_SKEW = 8.0  # a squared Gaussian has 2.8
 CLIPPED_SHARE = 0.005
 ROUNDING = 1e-9
@@ -32,6 +28,7 @@ class Statistics:
 
     evaluate:  sites as (..., *shape) -> (..., columns)
     exact:     the expectation, known to within `error` (one standard error)
+    extreme:   how far it strays from its expectation, on rare occasions
     counted:   whether it is judged as a count of events, by binomial tails
     gain:      how fast it moves with the error that `resolution` speaks of
     shown:     offset and factor, as (2, columns), that put it in the user's units
@@ -44,6 +41,7 @@ class Statistics:
     error: Array
     sd: Array
     skew: Array
+    extreme: Array
     counted: Array
     gain: Array
     shown: Array
@@ -118,11 +116,13 @@ def describe(
     error: float | Array = 0.0,
     shown: tuple[float | Array, float | Array] = (0.0, 1.0),
     probability: bool = False,
+    within_seen: bool = False,
 ) -> Statistics:
     """Measure statistics on independent draws from the reference.
 
     Where `exact` is NaN, those draws supply it. So they do for a statistic whose tail is too heavy
-    for its average to settle, once it has been clipped.
+    for its average to settle, once it has been clipped. With `within_seen`, the reference knows
+    nothing beyond the range of those draws, so every statistic is held to that range.
     """
     values = evaluate(reference)
     sd, skew, kurtosis = _shape_of(values)
@@ -133,6 +133,8 @@ def describe(
     counted = probability & (heavy | two_valued | (sd < ROUNDING))
     clipped = heavy & ~counted
     low, high = np.full((2, len(sd)), [[-np.inf], [np.inf]])
+    if within_seen and not probability:
+        low, high = values.min(axis=0), values.max(axis=0)
     gain = np.ones(len(sd))
     if clipped.any():
         low[clipped], high[clipped] = np.quantile(
@@ -146,7 +148,7 @@ def describe(
     exact = np.where(estimated, values.mean(axis=0), exact)
     error = np.hypot(error, np.where(estimated, sd / np.sqrt(len(values)), 0))
     return Statistics(
-        (lambda draws: np.clip(evaluate(draws), low, high)) if clipped.any() else evaluate,
+        (lambda draws: np.clip(evaluate(draws), low, high)) if np.isfinite(low).any() else evaluate,
         np.full(len(sd), check),
         np.array(
             [q + " (clipped)" * bool(c) for q, c in zip(quantities, clipped, strict=True)], str
@@ -155,6 +157,7 @@ def describe(
         np.hypot(error, ROUNDING * np.maximum(np.abs(exact), 1)),
         np.where(counted, np.sqrt(np.abs(exact * (1 - exact))), sd),
         skew,
+        np.where(clipped, np.maximum(high - exact, exact - low), 5 * sd),
         counted,
         gain,
         np.array([np.broadcast_to(part, len(sd)) for part in shown]),
@@ -170,77 +173,6 @@ def _shape_of(values: Array) -> tuple[Array, Array, Array]:
     return np.sqrt(variance), third / safe**1.5, fourth / safe**2
 
 
-def posterior_statistics(exact: Posterior, names: Sequence[str], reference: Values) -> Statistics:
-    """Means, variances, tails, the strongest covariances and the extreme principal axes."""
-    all_sds = np.sqrt(np.diag(exact.covariance))
-    varying = np.flatnonzero(all_sds > 8 * np.finfo(float).eps * np.abs(exact.flat_mean))
-    mean, sd, own = exact.flat_mean[varying], all_sds[varying], np.take(names, varying).tolist()
-    correlation = exact.covariance[np.ix_(varying, varying)] / np.outer(sd, sd)
-
-    def scores(values: Values) -> Array:
-        return np.asarray((stack(exact.shapes, values)[..., varying] - mean) / sd)
-
-    def part(
-        check: str,
-        quantities: Sequence[str],
-        evaluate: Callable[[Values], Array],
-        value: Array | float,
-        **options: Any,
-    ) -> Statistics:
-        expected = np.broadcast_to(value, len(quantities))
-        options.setdefault("error", exact.error)
-        return describe(check, quantities, evaluate, expected, reference, **options)
-
-    thresholds = np.quantile(stack(exact.shapes, reference), [TAIL, 1 - TAIL], axis=0)
-    below = exact.cdf(thresholds) if exact.cdf else np.full(thresholds.shape, np.nan)
-    low, high = thresholds[:, varying]
-
-    def tails(values: Values) -> Array:
-        flat = stack(exact.shapes, values)[..., varying]
-        return np.concatenate([flat <= low, flat > high], axis=-1).astype(float)
-
-    sides = [f"{name} {side}" for side in "↓↑" for name in own]
-    chances = np.concatenate([below[0, varying], 1 - below[1, varying]])
-    parts = [
-        part("mean", own, scores, 0.0, shown=(mean, sd)),
-        part(
-            "variance",
-            own,
-            lambda v: scores(v) ** 2,
-            1.0,
-            shown=(0.0, sd**2),
-            error=2 * exact.error,
-        ),
-        part("tail", sides, tails, chances, probability=True, error=exact.error / 4),
-    ]
-    if len(own) > 1:
-        first, second = np.triu_indices(len(own), 1)
-        strongest = np.argsort(-np.abs(correlation[first, second]), kind="stable")[:MOST_PAIRS]
-        first, second = first[strongest], second[strongest]
-        variances, axes = np.linalg.eigh(correlation)
-        usable = np.flatnonzero(variances > 1e-8)[::-1]
-        extreme = np.unique(np.concatenate([usable[: MOST_AXES // 2], usable[-MOST_AXES // 2 :]]))
-        whitening = axes[:, extreme] / np.sqrt(variances[extreme])
-        parts += [
-            part(
-                "covariance",
-                [f"{own[i]}, {own[j]}" for i, j in zip(first, second, strict=True)],
-                lambda v: (z := scores(v))[..., first] * z[..., second],
-                correlation[first, second],
-                shown=(0.0, sd[first] * sd[second]),
-                error=2 * exact.error,
-            ),
-            part(
-                "principal variance",
-                [f"axis {len(own) - index}" for index in extreme],
-                lambda v: (scores(v) @ whitening) ** 2,
-                1.0,
-                error=2 * exact.error,
-            ),
-        ]
-    return Statistics.join(parts)
-
-
 def critical_z(statistics: Statistics, false_alarm_rate: float = FALSE_ALARM_RATE) -> float:
     return float(-special.ndtri(false_alarm_rate / (2 * len(statistics.exact))))
 
@@ -253,6 +185,9 @@ def compare(
     sampling_error = statistics.sd / np.sqrt(ess)
     mcse = np.hypot(sampling_error, statistics.error)
     skew = statistics.skew / np.sqrt(ess) * (sampling_error / mcse) ** 3
+    # A reference that saw too little of a long tail has too small an average and too small an sd.
+    own_share = np.minimum(statistics.error / np.maximum(statistics.sd, ROUNDING), 0.1)
+    skew += 2 * statistics.skew * own_share * (statistics.error / mcse) ** 3
     z = _normal_score((sampled - statistics.exact) / mcse, skew)
     counted = statistics.counted
     z[counted] = _binomial_score(

@@ -7,21 +7,19 @@ from typing import Any
 import numpy as np
 
 from workbench.checks.draws.diagnostics import DISAGREEING_RHAT, Diagnosis
-from workbench.checks.draws.moment_tests import (
-    FALSE_ALARM_RATE,
-    Statistics,
-    Tally,
-    compare,
-    posterior_statistics,
-)
+from workbench.checks.draws.moment_tests import FALSE_ALARM_RATE, Statistics, Tally, compare
 from workbench.checks.draws.predictions import predictive_statistics
 from workbench.checks.draws.relabel import relabel_chains, relabel_reference
+from workbench.checks.draws.scores import Scores
+from workbench.checks.draws.statistics import posterior_statistics
 from workbench.checks.names import Labels, scalar_names
 from workbench.exact.posterior import Posterior
 from workbench.results import Check, Resolution, Status, Values, Verdict
 
 REFERENCE_ELEMENTS = 300_000
 REFERENCE_DRAWS = (4_000, 50_000)  # fewest and most
+SLOW_ESS = 1000
+THIN_TAIL = 0.65  # of the share that it should hold
 
 
 @dataclass
@@ -63,7 +61,7 @@ class ReferenceTests:
         density: Sequence[Check] = (),
         false_alarm_rate: float = FALSE_ALARM_RATE,
     ) -> Verdict:
-        checks, faults = list(density), list(diagnosis.faults)
+        checks, faults, doubts = list(density), list(diagnosis.faults), list(diagnosis.doubts)
         if not all(check.passed for check in density):
             gap = np.max([abs(check.sampled - check.exact) for check in density])
             faults.append(
@@ -80,11 +78,34 @@ class ReferenceTests:
                 faults.append(
                     "The chains sample different distributions, so they cannot all be right."
                 )
-        status: Status = "fail" if faults else "inconclusive" if diagnosis.doubts else "pass"
-        reasons = (*faults, *diagnosis.doubts)
-        return Verdict(
-            status, str(self.exact), tuple(checks), resolution, diagnosis.figures, reasons
-        )
+            else:
+                doubts += _thin_tails(compared, tally)
+        verdict = Verdict("pass", str(self.exact), tuple(checks), resolution)
+        return _judged(verdict, replace(diagnosis, faults=faults, doubts=doubts))
+
+
+def _thin_tails(compared: list[Check], tally: Tally) -> list[str]:
+    """A funnel's neck is missed in the slowest scalar, just where Monte Carlo error is too large
+    to prove it. So a thin tail there is enough to withhold a pass."""
+    kinds = np.array([check.check for check in compared])
+    sizes = tally.ess[kinds == "mean"]
+    if sizes.min() >= SLOW_ESS:
+        return []
+    tails = (compared[i] for i in np.flatnonzero(kinds == "tail").reshape(2, -1)[:, sizes.argmin()])
+    return [
+        f"Only {tail.sampled:.1%} of the draws lie in the tail {tail.quantity}, for "
+        f"{tail.exact:.1%}, and the chains are slowest there. They may be missing a funnel's neck."
+        for tail in tails
+        if tail.sampled < THIN_TAIL * tail.exact and tail.z < -1.5
+    ]
+
+
+def _judged(verdict: Verdict, diagnosis: Diagnosis) -> Verdict:
+    """The verdict keeps its status only if the diagnosis has no faults and no doubts."""
+    status: Status = (
+        "fail" if diagnosis.faults else "inconclusive" if diagnosis.doubts else verdict.status
+    )
+    return replace(verdict, status=status, diagnostics=diagnosis.figures, reasons=diagnosis.reasons)
 
 
 def check_sites(exact: Posterior, draws: Values) -> None:
@@ -100,12 +121,10 @@ def check_sites(exact: Posterior, draws: Values) -> None:
             )
 
 
-def without_reference(diagnosis: Diagnosis, why: str) -> Verdict:
-    status: Status = (
-        "fail" if diagnosis.faults else "inconclusive" if diagnosis.doubts else "no-reference"
-    )
-    reasons = (*diagnosis.faults, *diagnosis.doubts)
-    return Verdict(status, f"none. {why}", diagnostics=diagnosis.figures, reasons=reasons)
+def without_reference(diagnosis: Diagnosis, why: str, scores: Scores) -> Verdict:
+    checks, resolution, faults, notes = scores
+    verdict = Verdict("no-reference", f"none. {why}", checks, resolution, notes=notes)
+    return _judged(verdict, replace(diagnosis, faults=[*diagnosis.faults, *faults]))
 
 
 def _describe_failure(failed: list[Check]) -> str:
