@@ -134,7 +134,9 @@ def _calls(fit: BaseFit, page: str) -> str:
     """The calls that make this fit again. A fit does not keep the path of its table."""
     sizes, attrs = fit.idata["posterior"].sizes, fit.idata.attrs
     data = "{" + ", ".join(f"{name!r}: ..." for name in fit.data) + "}"
-    if inputs := [entry.name for entry in getattr(fit.encoding, "inputs", ())]:
+    if Contract(fit.model).named_columns:
+        data = "your_file"
+    elif inputs := [entry.name for entry in getattr(fit.encoding, "inputs", ())]:
         data = f"wb.table(your_file, y={getattr(fit.encoding, 'target', None)!r}, x={inputs})"
     options = {"seed": int(attrs.get("seed", 0)), "chains": sizes["chain"], "draws": sizes["draw"]}
     options |= {name: attrs[name] for name in ("target_accept", "shortcuts") if name in attrs}
