@@ -93,7 +93,8 @@ class Traced:
         """The steps that need no inputs, and the rest."""
         jaxpr = self.jaxpr
         operands = [*jaxpr.constvars, *jaxpr.invars][: self.operand_count]
-        fixed = [e for e in jaxpr.eqns if not e.effects and self._varying.isdisjoint(e.outvars)]
+        pure = (e for e in jaxpr.eqns if e.outvars and not e.effects)
+        fixed = [e for e in pure if self._varying.isdisjoint(e.outvars)]
         # A broadcast is free where it is used, and costly to store.
         stored = [e for e in fixed if e.primitive.name not in ("broadcast_in_dim", "iota")]
         results = [v for e in stored for v in e.outvars if not isinstance(v, DropVar)]

@@ -189,9 +189,7 @@ class Batched:
 @functools.lru_cache(PROGRAMS_KEPT)
 def _compiled_loop(program: Traced, batch: int) -> Callable[..., Any]:
     def loop(operands: Any, points: jax.Array, count: jax.Array, *shared: jax.Array) -> Any:
-        # Differentiation can leave a step with no outputs, which would be taken for an invariant.
-        can_hoist = all(step.outvars for step in program.jaxpr.eqns)
-        hoisted = program.hoist(operands) if can_hoist else operands
+        hoisted = program.hoist(operands)
 
         def fill(row: jax.Array, results: Any) -> Any:
             found = program(hoisted, points[row], *shared)
