@@ -122,7 +122,7 @@ def test_a_plain_function_with_hundreds_of_parameters_shows_the_worst_few(tmp_pa
     effect = fit.draws["effect"].copy()
     effect[0, :, 137] += 3
     verdict, html = written(with_draws(fit, effect=effect), tmp_path)
-    assert verdict.status == "inconclusive"
+    assert verdict.status == "fail"
     assert "30 of 201 quantities" in html
     assert "<td>level</td>" in html
     assert "~ Normal(loc=1, scale=2.5)" in html
@@ -242,10 +242,14 @@ def test_a_column_that_does_not_exist_is_an_error(fit, plot, column):
 
 @pytest.mark.parametrize("plot", [name for name in wb.plots.__all__ if name.startswith("plot_")])
 def test_no_argument_of_a_plot_is_ignored(fit, plot):
-    function = getattr(wb.plots, plot)
+    function, required = getattr(wb.plots, plot), {"fit": fit}
+    if plot == "plot_effect":
+        table = wb.table({"x": np.arange(9.0), "y": np.arange(9.0) % 4}, y="y")
+        required = {"fit": wb.fit(wb.models.LinearRegression(), table), "name": "x"}
     for name in inspect.signature(function).parameters:
-        with pytest.raises((TypeError, ValueError), match=f"(?i){name}"):
-            function(**{"fit": fit, name: "nonsense"})
+        cause = "no input 'nonsense'" if name in ("name", "by") else f"(?i){name}"
+        with pytest.raises((TypeError, ValueError), match=cause):
+            function(**required | {name: "nonsense"})
 
 
 def test_a_page_shows_neither_a_users_comments_nor_their_folders():
@@ -341,7 +345,7 @@ def test_unmixed_chains_are_not_shown_as_passing_and_are_advised_once(fit):
     sections = ReportSections.of(apart)
     (table,) = sections.comparisons()
     assert "passed" not in table.rows[0]
-    assert " ".join(sections.judgement()[0].reasons).count("Ask for more draws.") == 1
+    assert " ".join(sections.judgement()[0].reasons).count("fit again with more chains") == 1
 
 
 @pytest.mark.parametrize(("spacing", "tilt"), [(0.05, 0), (0.2, 0), (0.5, 0.01), (0.35, 0.06)])

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -113,8 +114,8 @@ def _encoding_of(fit: BaseFit) -> Encoding:
 
 
 def _tails(probability: float) -> tuple[float, float]:
-    if not 0 < probability < 1:
-        raise ValueError(f"probability must lie between 0 and 1, got {probability}.")
+    if not (isinstance(probability, Real) and 0 < float(probability) < 1):
+        raise ValueError(f"probability must lie between 0 and 1, got {probability!r}.")
     return (1 - probability) / 2, (1 + probability) / 2
 
 
@@ -122,6 +123,8 @@ def _settings(
     fit: BaseFit, entries: list[Input], axes: list[Array], at: Mapping[str, Any] | None
 ) -> pd.DataFrame:
     """Every combination, with the first input changing fastest."""
+    if not isinstance(at, Mapping | None):
+        raise TypeError(f"at must map inputs to their values, as in {{'age': 40}}; got {at!r}.")
     names = [*(entry.name for entry in entries), *(at or ())]
     if len(set(names)) < len(names):
         raise ValueError(f"An input can be set only once, but these were named: {listing(names)}.")
