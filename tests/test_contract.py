@@ -16,7 +16,6 @@ from workbench.contract import Contract
 EXPORTED = [getattr(models, name) for name in dir(models) if name[0].isupper()]
 MODELS = [kind for kind in EXPORTED if "__call__" in dir(kind)]
 WITHOUT_REFERENCE = ("NeuralNetwork", "SentenceClassifier")
-FOUND_AUTOMATICALLY = ("MixtureOfExperts", "Regression")
 
 
 @pytest.fixture(scope="module", params=MODELS, ids=lambda kind: kind.__name__)
@@ -63,9 +62,7 @@ def test_preparing_twice_changes_nothing(fit):
 
 
 def test_passes_unless_it_is_known_to_have_no_reference(fit, verdict):
-    name = type(fit.model).__name__
-    has_reference = name in FOUND_AUTOMATICALLY or hasattr(fit.model, "exact")
-    passes = has_reference and name not in WITHOUT_REFERENCE
+    passes = type(fit.model).__name__ not in WITHOUT_REFERENCE
     assert verdict.status == ("pass" if passes else "no-reference"), verdict
 
 
