@@ -42,7 +42,7 @@ PUBLIC = {
 
 
 def quickest_or_in_the_gallery(names):
-    cases = [pytest.param(name, marks=[pytest.mark.gallery] * (name != QUICKEST)) for name in names]
+    cases = [pytest.param(name, marks=[pytest.mark.slow] * (name != QUICKEST)) for name in names]
     return pytest.mark.parametrize("name", cases)
 
 
@@ -92,7 +92,7 @@ def test_a_notebook_runs_and_shows_its_figures_and_verdicts(name, tmp_path):
     assert list(path.parent.iterdir()) == [path]
 
 
-@pytest.mark.gallery
+@pytest.mark.slow
 def test_a_renamed_copy_follows_its_changed_data(tmp_path):
     copy = shutil.copy(catalogue()["sign-classifier"].script, tmp_path / "kcl3.py")
     first_part = copy.read_text("utf-8").partition('r"""\n## A tempting mistake')[0]

@@ -85,6 +85,7 @@ def test_only_the_log_likelihood_shows_a_sampler_that_ignores_the_data():
 
 
 @pytest.mark.parametrize("assumed_noise_sd", [0.6, 1.7])
+@pytest.mark.slow
 def test_a_posterior_of_the_wrong_width_fails(assumed_noise_sd):
     # With 200 simulations, each weight on its own shows the error only five times in six.
     verdict = missampled(600, assumed_noise_sd=assumed_noise_sd)
@@ -219,6 +220,7 @@ def test_an_executor_that_can_run_nothing_raises():
         wb.calibrate(lambda X, y=None: regression(X, y), {"X": X}, simulations=20, executor=pool)
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_same_ranks_although_it_loses_a_worker(local):
     distributed = pytest.importorskip("distributed")
     settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}

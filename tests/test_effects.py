@@ -29,7 +29,7 @@ def test_the_plot_draws_the_table():
     assert [line.get_label().strip() for line in axis.lines] == ["Adelie", "Chinstrap", "Gentoo"]
 
 
-@pytest.mark.gallery
+@pytest.mark.slow
 def test_a_classifiers_effect_is_a_probability_of_each_class():
     frame = pd.read_csv(PENGUINS)[["species", "bill_length_mm", "body_mass_g"]].dropna()
     fit = wb.fit(models.LogisticRegression(), wb.table(frame, "species"), draws=100)

@@ -42,6 +42,7 @@ def prediction_and_error(fit, X):
 @pytest.mark.parametrize(
     "kind", [*OF_A_TARGET, wb.models.MultiOutputRegression], ids=lambda kind: kind.__name__
 )
+@pytest.mark.slow
 def test_default_predictions_do_not_depend_on_a_columns_units_or_origin(kind):
     data = kind.example()[1]
     X = np.reshape(data["X"], (len(data["y"]), -1))

@@ -92,7 +92,7 @@ def test_ratings_and_correlated_nested_effects_have_scipys_density():
     np.testing.assert_allclose(found, expected, rtol=1e-9)
 
 
-@pytest.mark.gallery
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["poisson", "negative-binomial"])
 def test_counts_are_drawn_with_scipys_moments_however_large(family):
     def draw(key):
@@ -111,14 +111,14 @@ def test_the_quick_log_gamma_is_scipys():
     np.testing.assert_allclose(slope, special.digamma(x), rtol=1e-12, atol=1e-12)
 
 
-@pytest.mark.gallery
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["negative-binomial", "ordinal"])  # the benchmarks run all ten
 def test_a_family_is_calibrated_under_its_default_priors(family):
     model = Regression(f"{OUTCOMES.get(family, 'y')} ~ x", family)
     wb.calibrate(model, simulated_table(family), simulations=100).raise_unless_passed()
 
 
-@pytest.mark.gallery
+@pytest.mark.slow
 def test_a_vague_prior_under_a_log_link_gives_the_likelihoods_answer():
     frame = simulated_table("poisson", rows=400).eval("x = 60 + 10 * x")
     fit = wb.fit(Regression("y ~ x", "poisson", {"x": dist.Normal(0, 1000)}), frame)

@@ -152,6 +152,7 @@ def random_walk(data, epsilon, start, steps, chains=48):
     ("rows", "columns", "epsilon", "least", "steps"),
     [(200, 5, 0.1, 600, 20_000), (200, 5, 0.0, 600, 20_000), (500, 20, 0.1, 400, 50_000)],
 )
+@pytest.mark.slow
 def test_mixes_and_agrees_with_a_random_walk(rows, columns, epsilon, least, steps):
     data, teacher = taught(rows, columns, epsilon)
     w = wb.fit(SignClassifier(epsilon, intercept=False), data, draws=2000).draws["w"]

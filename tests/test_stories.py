@@ -44,6 +44,7 @@ def test_the_story_as_written_matches_its_closed_form(problem):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.slow
 def test_the_sign_classifier_has_no_gradient_for_nuts_and_the_verdict_refuses_it():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 2))
@@ -53,6 +54,7 @@ def test_the_sign_classifier_has_no_gradient_for_nuts_and_the_verdict_refuses_it
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.slow
 def test_separated_modes_are_refused_without_the_shortcuts_moves():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(5, 10))
@@ -154,6 +156,7 @@ def test_a_function_takes_coords_and_dims_and_a_saved_fit_keeps_them(tmp_path):
     assert list(fit.summary().index) == ["mean[Ash]", "mean[Elm]"]
 
 
+@pytest.mark.slow
 def test_the_manuals_model_passes_the_contract_with_no_edit_but_its_export(tmp_path):
     manual = (ROOT / "docs" / "adding-a-model.md").read_text("utf-8")
     source = re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1]

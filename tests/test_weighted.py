@@ -174,7 +174,7 @@ def test_a_fit_finds_its_reference_once_and_can_still_be_freed(fit):
     assert watched() is None
 
 
-@pytest.mark.gallery
+@pytest.mark.slow
 def test_a_gaussian_process_with_five_settings_is_checked_in_those():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(25, 3))
