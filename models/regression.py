@@ -38,6 +38,11 @@ from workbench.models.parts.regression.priors import (
 from workbench.models.parts.settings import Correlation, OneOf
 from workbench.results import Array, Prepared, Tensor, Values
 
+# Defaults for the arrays that a formula may not need
+UNUSED: Tensor = ()
+NO_OFFSET: Tensor = 0.0
+ONE_TRIAL: Tensor = 1
+
 
 @vetted
 @dataclass(frozen=True)
@@ -77,17 +82,19 @@ class Regression(Model):
         X: Columns,
         y: Numbers | None = None,
         group: Levels = (),
-        Z: Matrix = (),
-        basis: Matrix = (),
-        offset: Numbers = 0.0,
-        trials: WholeNumbers = 1,
-        event: WholeNumbers = (),
+        Z: Matrix = UNUSED,
+        basis: Matrix = UNUSED,
+        offset: Numbers = NO_OFFSET,
+        trials: WholeNumbers = ONE_TRIAL,
+        event: WholeNumbers = UNUSED,
     ) -> None:
         design, priors = self.learnt, self.priors
         w = predictor.weights(design.columns, priors, self.prior_correlation)
         eta, known = offset + (X - self.mean_row) @ w, {"trials": trials}
         if self.family == "ordinal":
-            known["cutpoints"] = predictor.cutpoints(priors, self.mean_row @ w, len(self.order) - 1)
+            known["cutpoints"] = predictor.cutpoints(
+                priors, self.mean_row @ w, len(self.order or ()) - 1
+            )
         elif design.intercept:
             eta += predictor.intercept(priors, self.mean_row @ w)
         for at, grouping in enumerate(design.groupings):
@@ -151,7 +158,7 @@ class Regression(Model):
         priors, correlation = by_slot(self.priors, design, slots), self.prior_correlation
         if (left := left_out(slots, priors)) and "y" in data:
             defaults, usual = self._pilot(data).priors()
-            if any(name in design.columns for name in left):
+            if usual is not None and any(name in design.columns for name in left):
                 correlation = untied(usual, np.array([name in priors for name in design.columns]))
             priors |= {name: defaults[name] for name in left}
         ordered = Priors({name: priors[name] for name in slots if name in priors})
@@ -181,8 +188,8 @@ class Regression(Model):
         return np.zeros(len(X), bool) if group is None else np.any(group >= sizes, axis=1)
 
     def with_new_groups(
-        self, key: Tensor, draw: Values, group: Tensor, **rows: Tensor
-    ) -> tuple[Values, Values]:
+        self, key: Tensor, draw: dict[str, Tensor], group: Tensor, **rows: Tensor
+    ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         """Give each row an effect of its own: its level's, or a fresh one if the level is new."""
         draw = dict(draw)
         for at, grouping in enumerate(self.learnt.groupings):

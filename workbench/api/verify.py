@@ -134,7 +134,7 @@ class Subject:
             self.model, self.data, self.sites = self.fit.model, self.fit.data, self.fit.sites
         self.contract, self._given = Contract(self.model), exact
         self._is_fits_own = model is None and self.fit is not None
-        idata = self.fit.idata if self.fit else fit
+        idata = fit.idata if isinstance(fit, BaseFit) else fit
         self.draws, self.labels, self.diverging = read_draws(idata, list(self.sites))
         self._depth_limited = count_depth_limited(idata)
 

@@ -37,7 +37,7 @@ def scatter(
     places = lax.gather(
         jnp.arange(operand.size, dtype="uint32").reshape(operand.shape),
         indices,
-        lax.GatherDimensionNumbers(*numbers),
+        lax.GatherDimensionNumbers._make(numbers),
         [1 if axis in dropped else next(widths) for axis in range(operand.ndim)],
         mode="clip" if mode == lax.GatherScatterMode.CLIP else "fill",
         fill_value=operand.size,  # a spare entry, for updates that are out of range

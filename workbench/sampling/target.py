@@ -253,6 +253,7 @@ def _plan(told: Problem, sampled: Problem, helps: Contract) -> _Plan:
         whitened=bool(helps.whitened),
         helped=helped,
         hierarchy=hierarchy,
+        layout=None,
     )
     return _Plan(canonical(program), operands, sites)
 

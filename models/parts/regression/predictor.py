@@ -97,7 +97,8 @@ def fresh_effects(
     z = jax.vmap(lambda own: jax.random.normal(jax.random.fold_in(key, own), (count,)))(level)
     if grouping.correlated:
         z = z @ draw[f"{name}_cholesky"].T
-    return z * draw.get(f"{name}_sd", priors[f"{name}_sd"])
+    sd: Tensor = draw.get(f"{name}_sd", priors[f"{name}_sd"])
+    return z * sd
 
 
 def smooth_weights(smooth: Smooth, priors: Priors) -> Tensor:

@@ -24,7 +24,8 @@ class Priors(Mapping[str, Setting]):
     """A read-only dict. Its Normals are held as two arrays, so that thousands compile as one."""
 
     def __init__(self, priors: Mapping[str, Setting]) -> None:
-        normal = {n: p for n, p in priors.items() if type(p) is dist.Normal and not p.batch_shape}
+        normal: dict[str, dist.Normal] = {n: p for n, p in priors.items() if type(p) is dist.Normal}
+        normal = {name: prior for name, prior in normal.items() if not prior.batch_shape}
         self.names = tuple(priors)
         self.normal = {name: at for at, name in enumerate(normal)}
         self.means = np.array([prior.loc for prior in normal.values()], float)
@@ -162,7 +163,7 @@ def _check(name: str, prior: Any, slot: Slot) -> None:
         each = f", or one for each of its {slot.size} terms" if slot.size else ""
         raise ValueError(f"{name} takes one prior{each}; got shape {shape_of(prior)}.")
     if slot.kind == "cutpoints" and not (
-        is_learnt(prior) and np.isinf(support_bounds(prior)).all()
+        is_learnt(prior) and np.isinf(np.array(support_bounds(prior))).all()
     ):
         raise ValueError(f"{name} needs a prior over all numbers, such as dist.Normal(0, 5).")
 

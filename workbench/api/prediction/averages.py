@@ -63,7 +63,8 @@ def _arguments(fit: BaseFit, encoding: Encoding, table: pd.DataFrame) -> Values:
 
 def _sums(fit: BaseFit, rows: Values, weights: Array) -> Array:
     """Weight each run of rows. Only one block's draws are held at a time."""
-    count, total = len(rows["X"]), 0.0
+    count = len(rows["X"])
+    total: Array | float = 0.0
     for block in np.split(np.arange(count), range(BLOCK_SIZES[-1], count, BLOCK_SIZES[-1])):
         means = fit.predict({name: own[block] for name, own in rows.items()}).draws(of="mean")
         run, place = np.divmod(block, len(weights))

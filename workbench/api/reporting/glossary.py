@@ -49,7 +49,8 @@ def target_name(fit: BaseFit, site: str) -> str:
 def column_name(fit: BaseFit, site: str, column: int) -> str:
     """One column of an observed table, by its label if it has one."""
     observed = fit.idata["observed_data"][stored_name(site)]
-    labels = (fit.sites[site].argument == "X" and fit.columns) or observed[observed.dims[1]].values
+    coordinates = observed[str(list(observed.dims)[1])].to_numpy().tolist()
+    labels = (fit.sites[site].argument == "X" and fit.columns) or coordinates
     if isinstance(label := labels[column], str):
         return label
     name = target_name(fit, site)

@@ -68,7 +68,7 @@ class Scalars:
             site = wanted if wanted in draws else wanted.partition("[")[0]
             shapes = {site: draws[site].shape[2:]} if site in draws else {}
             own = scalar_names(shapes, labels)
-            words = shapes and scalar_names(shapes, {site: _in_words(idata, site, labels[site])})
+            words = scalar_names(shapes, {n: _in_words(idata, n, labels[n]) for n in shapes})
             kept = [at for at, key in enumerate(own) if wanted in (site, key, words[at])]
             if not kept and show is not None:
                 raise ValueError(

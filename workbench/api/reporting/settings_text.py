@@ -57,7 +57,7 @@ def settings_blocks(fit: BaseFit) -> list[Block]:
             return "; ".join(f"{key}: {in_words(key, part)}" for key, part in inner.items())
         return setting_text(value)
 
-    facts = {}
+    facts: dict[str, str] = {}
     for name, value in settings.items():
         if isinstance(value, Mapping):
             facts |= {f"{name}: {key}": setting_text(part) for key, part in value.items()}

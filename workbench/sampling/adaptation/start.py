@@ -52,9 +52,7 @@ def _start_followed(
     scales = target.program.layout.indices[0]
     centre, scale = np.zeros(size), np.ones(size)
     centre[scales], scale[scales] = followed.t, followed.t_sd
-    if target.program.dense:
-        scale = np.diag(scale)
-    metric = Metric(centre, scale)
+    metric = Metric(centre, np.diag(scale) if target.program.dense else scale)
     points = metric.position(rng.standard_normal((count, size)))
     peak, *log_density = log_densities(target, np.vstack([centre, points]))[0]
     if not peak - np.median(log_density) < 5 + 5 * size or not np.isfinite(log_density).all():

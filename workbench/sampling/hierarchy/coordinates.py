@@ -75,7 +75,8 @@ def position(
         shared = solve_triangular(lower, pull + shared_u, lower=True, trans="T")
         diagonals.append(jnp.diag(lower))
     blocks = [_substitute_back(*own, shared) for own in zip(factors, blocks_u, strict=True)]
-    return layout.join(t, blocks, shared), -sum(jnp.log(each).sum() for each in diagonals)
+    log_determinant = sum((jnp.log(each).sum() for each in diagonals), start=jnp.zeros(()))
+    return layout.join(t, blocks, shared), -log_determinant
 
 
 def _eliminate(rows: Sequence[Row]) -> list[Row]:

@@ -37,7 +37,8 @@ class Layout:
 
     def split[A: (Array, jax.Array)](self, z: A) -> tuple[A, list[A], A]:
         """Return the scales, each set of blocks as (column, group), and the shared coordinates."""
-        sites, xp = unflatten(self.latents, z), z.__array_namespace__()
+        sites: dict[str, A] = unflatten(self.latents, z)
+        xp = z.__array_namespace__()
 
         def flat(shapes: SiteShapes) -> A:
             return xp.concat([z[:0], *(sites[name].ravel() for name, _ in shapes)])

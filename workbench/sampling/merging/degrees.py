@@ -33,7 +33,7 @@ def polynomial_columns(jaxpr: Jaxpr, columns: Set[Var], rows: int) -> tuple[Set[
         known = {column: _Polynomial(frozenset([column]), 1) for column in candidates}
         return _sum(propagate(jaxpr, known, _Polynomial(), functools.partial(_rule, rows)))
 
-    real = {column for column in columns if column.aval.dtype.kind == "f"}
+    real = {column for column in columns if getattr(column.aval, "dtype", None) == "float64"}
     polynomial = real - result(real).keys
     degree = result(polynomial).summed_degree
     return (polynomial, degree) if degree <= 2 else (set(), 0)
