@@ -54,7 +54,7 @@ class Compiled:
     def find_mode(self) -> Callable[..., Any] | None:
         """None where the metric is diagonal, or the coordinates are already whitened."""
         program = self._program
-        if not program.dense or program.whitened or program.layout:
+        if not program.dense or program.whitened:
             return None
         size, number, flag = program.size, _floats(), jax.ShapeDtypeStruct((), bool)
         state = newton.NewtonState(_floats(size), _floats(size, size), number, number, flag, flag)
@@ -141,8 +141,5 @@ def _location(program: Program, operands: Operands) -> jax.Array:
 
 def _probe(program: Program, operands: Operands, z: jax.Array, direction: jax.Array) -> jax.Array:
     """Each term's gradient, and its precision times `direction`, as (2, term, coordinate)."""
-
-    def terms(z: jax.Array) -> jax.Array:
-        return program.terms(operands, z)
-
-    return jnp.stack(jax.jvp(jax.jacrev(terms), (z,), (-direction,)))
+    gradients = jax.jacrev(functools.partial(program.terms, operands))
+    return jnp.stack(jax.jvp(gradients, (z,), (-direction,)))

@@ -20,7 +20,7 @@ from workbench.stories.terms import Message, has_value, is_discrete, unwrap
 type Sites = Mapping[str, Message]  # from a plain run of the story
 
 
-def cannot_sum_out(names: list[str], cause: object) -> ValueError:
+def cannot_sum_out(names: list[str], cause: str) -> ValueError:
     return ValueError(
         f"Site {', '.join(map(repr, names))} is discrete and not observed, and NUTS samples only "
         f"continuous sites. It cannot be summed out: {cause}. Pass its data, or sum it out by hand "

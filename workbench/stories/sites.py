@@ -56,10 +56,11 @@ class Density:
     total: Any
     values: dict[str, Any]  # of the latent and deterministic sites
     terms: dict[str, Any]  # each site's share of the total
-    predictors: dict[str, list[Any]]  # the parameters of each observed site's distribution
-    scale_trils: dict[str, Any]  # of latent sites that are short multivariate normal vectors
-    unconstrained: dict[str, Any]
-    supports: tuple[tuple[str, Support], ...] = field(metadata={"static": True})
+    # The rest is for finding a hierarchy, and is left empty where none is sought.
+    predictors: dict[str, list[Any]] = field(default_factory=dict)  # of each observed site
+    scale_trils: dict[str, Any] = field(default_factory=dict)  # of short multivariate normal priors
+    unconstrained: dict[str, Any] = field(default_factory=dict)
+    supports: tuple[tuple[str, Support], ...] = field(default=(), metadata={"static": True})
 
 
 def size_of(layout: SiteShapes) -> int:
@@ -161,7 +162,7 @@ def _summed_density(
     for name in (name for name in unconstrained if is_imputed(name, seen.trace)):
         total += _pin_unused(seen.trace[name], unconstrained[name])
     values = {name: seen.trace[name]["value"] for name in unconstrained}
-    return Density(total, values, {"": total}, {}, {}, {}, ())
+    return Density(total, values, {"": total})
 
 
 def _kind_of(support: constraints.Constraint) -> Support:

@@ -55,16 +55,20 @@ def _start_followed(
     metric = Metric(centre, np.diag(scale) if target.program.dense else scale)
     points = metric.position(rng.standard_normal((count, size)))
     peak, *log_density = log_densities(target, np.vstack([centre, points]))[0]
-    if not peak - np.median(log_density) < 5 + 5 * size or not np.isfinite(log_density).all():
+    if not (np.isfinite(log_density).all() and _suits_laplace(peak - np.array(log_density), size)):
         return None
     return Chains(target, rng, points, np.array(log_density), metric, [[]] * count, on_progress)
 
 
 def _describes_its_neighbourhood(target: Target, mode: Mode, rng: np.random.Generator) -> bool:
-    """Whether the density one Laplace draw from the mode is roughly what Laplace expects."""
     noise = rng.standard_normal((8, len(mode.centre)))
     fall = mode.log_peak - log_densities(target, mode.centre + noise @ mode.scale.T)[1]
-    return bool(np.median(fall) < 5 + 5 * len(mode.centre))
+    return _suits_laplace(fall, len(mode.centre))
+
+
+def _suits_laplace(falls: Array, size: int) -> bool:
+    """Whether the log density falls, from a peak to Laplace's draws, roughly as Laplace expects."""
+    return bool(np.median(falls) < 5 + 5 * size)
 
 
 def _pooled_metric(best: Mode, modes: list[Mode]) -> Metric:

@@ -10,13 +10,10 @@ from typing import NamedTuple
 
 from jax.extend.core import Jaxpr, JaxprEqn, Var
 
-from workbench.sampling.merging.resizing import summed_axis
+from workbench.sampling.merging.resizing import REARRANGING, summed_axis
 from workbench.stories.programs import propagate
 
-LINEAR = (
-    *("add", "add_any", "sub", "neg", "reduce_sum", "select_n", "copy"),
-    *("broadcast_in_dim", "reshape", "squeeze", "transpose", "slice", "concatenate"),
-)
+LINEAR = ("add", "add_any", "sub", "neg", "reduce_sum", "select_n", "copy", *REARRANGING)
 
 
 class _Polynomial(NamedTuple):

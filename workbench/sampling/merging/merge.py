@@ -109,7 +109,7 @@ def _merged_density(plan: _Plan, types: tuple[Any, ...]) -> tuple[Traced, Callab
 
     def density(columns: Sequence[jax.Array], z: jax.Array) -> Density:
         terms = run_weighted(plan.terms, plan.rows, columns[-1], [*columns[:-1], z])
-        return Density(sum(terms), {}, dict(zip(names, terms, strict=True)), {}, {}, {}, ())
+        return Density(sum(terms), {}, dict(zip(names, terms, strict=True)))
 
     jaxpr, result = jax.make_jaxpr(density, return_shape=True)(types, plan.terms.invars[-1].aval)
     merged = Traced((plan.density, types), jax.tree.structure(result), jaxpr, len(types))
