@@ -23,6 +23,7 @@ The data is a sine wave with noise added, at 20 inputs with a gap in the middle.
 """
 
 # %% Imports
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -63,7 +64,7 @@ $$
 
 def kernel(A: Array, B: Array) -> Array:
     r = 3**0.5 * abs(A - B.T) / length
-    return (1 + r) * np.e**-r  # for NumPy or JAX
+    return (1 + r) * math.e**-r  # for NumPy or JAX
 
 
 def story(X: Array, y: Array | None = None) -> None:

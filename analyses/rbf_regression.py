@@ -22,6 +22,8 @@ The data is four sunspot cycles, from 1965 to 2008. We hide six years, to see th
 """
 
 # %% Imports
+import math
+
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
@@ -59,7 +61,7 @@ $$
 
 
 def bumps(X: Array) -> Array:
-    return np.e ** (-((X - centres) ** 2) / alpha)  # for NumPy or JAX
+    return math.e ** (-((X - centres) ** 2) / alpha)  # for NumPy or JAX
 
 
 def story(X: Array, y: Array | None = None) -> None:
