@@ -15,6 +15,7 @@ from scipy import special, stats
 import workbench as wb
 from tests.posteriors import CASES, Case
 from tests.support import as_datatree, failed_checks
+from workbench import progress
 from workbench.api import verify
 from workbench.checks.reference.automatic import automatic_reference
 from workbench.checks.reference.weighted.importance import weighted_reference
@@ -150,6 +151,7 @@ def test_progress_is_shown_on_a_terminal_only(capsys, monkeypatch):
     case = CASES["Poisson regression"]
     for is_terminal in (False, True):
         monkeypatch.setattr(sys.stderr, "isatty", lambda answer=is_terminal: answer)
+        monkeypatch.setattr(progress, "DELAY", 0)
         automatic_reference(case.story, case.data, case.sites)
         assert ("Finding a reference" in capsys.readouterr().err) == is_terminal
 

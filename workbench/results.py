@@ -4,10 +4,13 @@ import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from workbench.progress import shown_as
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,12 +77,10 @@ class Prediction:
         mean, sd, mean_sd = joined(lambda part: (part.mean, part.sd, part.mean_sd))
         return cls(mean, sd, mean_sd, lambda *asked: joined(lambda part: part.quantiles(*asked)))
 
+    @shown_as("finding intervals")
     def interval(self, probability: float = 0.9, *, of: Of = "observation") -> tuple[Array, Array]:
         """Return the lower and upper ends of the central interval."""
-        if not 0 < probability < 1:
-            raise ValueError(f"probability must lie between 0 and 1, got {probability}.")
-        tail = (1 - probability) / 2
-        lower, upper = self.quantiles(np.array([tail, 1 - tail]), _is_of_mean(of))
+        lower, upper = self.quantiles(interval_levels(probability), _is_of_mean(of))
         return lower, upper
 
     def draws(self, seed: int = 0, *, of: Of = "observation") -> Array:
@@ -116,12 +117,21 @@ class Classification:
         return _draws(self.simulate, seed, of)
 
 
+def interval_levels(probability: float) -> Array:
+    """The levels of the two quantiles that bound a central interval."""
+    if not (isinstance(probability, Real) and 0 < float(probability) < 1):
+        raise ValueError(f"probability must lie between 0 and 1, got {probability!r}.")
+    tail = (1 - probability) / 2
+    return np.array([tail, 1 - tail])
+
+
 def _is_of_mean(of: Of) -> bool:
     if of not in ("observation", "mean"):
         raise ValueError(f"of must be 'observation' or 'mean', got {of!r}.")
     return of == "mean"
 
 
+@shown_as("simulating")
 def _draws(simulate: Simulator | None, seed: int, of: Of) -> Array:
     if simulate is None:
         raise ValueError("An exact prediction has no draws. Use fit.predict(new).draws().")

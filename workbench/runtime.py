@@ -4,13 +4,15 @@ import functools
 import gc
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
 import jax
 from threadpoolctl import ThreadpoolController
+
+from workbench.progress import counted
 
 SMALL_ARRAY = 8192
 THREAD_NAME = "workbench-worker"
@@ -74,9 +76,18 @@ def collector_paused() -> Iterator[None]:
 
 def in_parallel[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Map over worker threads. Keep each call short: Ctrl-C waits for those that have begun."""
+    return list(_mapped(function, items))
+
+
+def over_blocks[T, R](function: Callable[[T], R], blocks: Sequence[T]) -> list[R]:
+    """`in_parallel`, showing what share of the blocks is done."""
+    return counted(_mapped(function, blocks), len(blocks))
+
+
+def _mapped[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     # A worker that waited for the pool could wait for ever.
     nested = threading.current_thread().name.startswith(THREAD_NAME)
-    return list((map if nested else _pool().map)(in_float64(function), items))
+    return (map if nested else _pool().map)(in_float64(function), items)
 
 
 def in_background[R](function: Callable[..., R], *arguments: Any) -> Future[R]:

@@ -25,6 +25,7 @@ from workbench.data.encoding import Encoding, as_frame
 from workbench.data.table import Table
 from workbench.data.values import Column
 from workbench.models.parts.text import describe_setting
+from workbench.progress import shown_as
 from workbench.results import Array, Values
 from workbench.stories.batching import over_draws
 from workbench.stories.evaluate import keys_from
@@ -74,6 +75,7 @@ class BaseFit:
         shown = {name: draws[name] for name in self._stored(diagnosed)}
         return alarm(shown, latent, None if diverging is None else diverging.to_numpy())
 
+    @shown_as("summarising")
     def summary(self, probability: float = 0.9, **options: Any) -> pd.DataFrame:
         """Return ArviZ's summary, rounded by Monte Carlo error. `options` go to `az.summary`."""
         contract, shown = Contract(self.model), self.identified
@@ -83,6 +85,7 @@ class BaseFit:
             table = abridged(table, self.idata, contract.baseline_levels, others)
         return table
 
+    @shown_as("predicting")
     def predict(self, new: Any, *, site: str | None = None, **reading: Any) -> Any:
         """Predict a new observation, noise included, for each row of `new`.
 
@@ -206,6 +209,7 @@ class BaseFit:
         )
         return new_rows.with_gaps(result, complete)
 
+    @shown_as("evaluating each draw")
     def _at_each_draw(self, group: str, function: Any, draws: Any) -> Values:
         """Something for each observation, as (chain, draw, ...)."""
         leading = [self.idata["posterior"].sizes[dim] for dim in SAMPLE_DIMS]

@@ -1,17 +1,17 @@
 """Simulation-based calibration, which checks the sampler on models that have no exact answer."""
 
 import os
-import sys
+import threading
 from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from workbench.api import arguments
 from workbench.checks.mistakes.causes import explaining_float_codes
@@ -21,6 +21,7 @@ from workbench.checks.sbc.experiment import Experiment, Outcome, compile_experim
 from workbench.checks.sbc.ranks import LEVELS, THINNED, VIEWS, Band, viewed
 from workbench.checks.sbc.simulate import find_observations, left_out
 from workbench.contract import Contract, Story
+from workbench.progress import advance, interrupt_on, shown_as, task
 from workbench.results import Check, Data, Status, Values, Verdict
 from workbench.sampling.target import make_target
 
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FEWEST_SIMULATIONS = 20
-TASK = 5  # simulations; Ctrl-C waits for the tasks that have begun
+BATCH = 5  # simulations sent to a worker at once
 MOST_UNRELIABLE = 0.1  # as a share of the fits
 LOG_LIKELIHOOD = "log likelihood"
 
@@ -77,6 +78,7 @@ class Calibration(Verdict):
         return rank_curves(shares, LEVELS, limits, label)
 
 
+@shown_as("calibrating")
 def calibrate(
     model: Story,
     data: Any = None,
@@ -126,8 +128,7 @@ def calibrate(
     _lint(experiment, compiled.simulate(0)[1])
     for index in range(simulations):  # so that a bad simulation stops the run before any fit
         compiled.simulate(index)
-    shown = sys.stderr is not None and sys.stderr.isatty() if progress is None else progress
-    outcomes = _run(experiment, simulations, executor, shown)
+    outcomes = _run(experiment, simulations, executor)
     return _judge(outcomes, [*scalar_names(compiled.shapes, {}), LOG_LIKELIHOOD])
 
 
@@ -161,29 +162,30 @@ def _lint(experiment: Experiment, observations: Values) -> None:
     lint(model, data, make_target(model, data, shortcuts=False))
 
 
-def _run(
-    experiment: Experiment, simulations: int, executor: Executor | None, shown: bool
-) -> list[Outcome]:
-    tasks = [range(simulations)[start : start + TASK] for start in range(0, simulations, TASK)]
+def _run(experiment: Experiment, simulations: int, executor: Executor | None) -> list[Outcome]:
+    batches = [range(simulations)[start : start + BATCH] for start in range(0, simulations, BATCH)]
     outcomes: list[Outcome] = []
     lost: list[Exception] = []
+    stop = threading.Event()
+    own = partial(ThreadPoolExecutor, os.cpu_count(), initializer=interrupt_on, initargs=(stop,))
     with (
-        nullcontext(executor) if executor else ThreadPoolExecutor(os.cpu_count()) as pool,
-        tqdm(total=simulations, unit=" fits", leave=False, disable=not shown) as bar,
+        nullcontext(executor) if executor else own() as pool,
+        task(total=simulations, unit="fits"),
     ):
-        futures = [pool.submit(run_simulations, experiment, task) for task in tasks]
+        futures = [pool.submit(run_simulations, experiment, batch) for batch in batches]
         try:
-            for task, future in zip(tasks, futures, strict=True):
+            for batch, future in zip(batches, futures, strict=True):
                 try:
                     outcomes += future.result()
                 except Exception as error:
                     lost.append(error)
-                    outcomes += [Outcome.of_error(error)] * len(task)
-                bar.update(len(task))
+                    outcomes += [Outcome.of_error(error)] * len(batch)
+                advance(len(batch))
         finally:
+            stop.set()
             for future in futures:
                 future.cancel()
-    if len(lost) == len(tasks):  # the executor's fault, such as a model that it cannot pickle
+    if len(lost) == len(batches):  # the executor's fault, such as a model that it cannot pickle
         raise lost[0]
     return outcomes
 

@@ -14,15 +14,17 @@ from workbench.api.datatree import stored_name
 from workbench.api.loo import Terms, leave_one_out
 from workbench.api.verify import Subject
 from workbench.exact.posterior import Posterior
+from workbench.progress import shown_as
 from workbench.results import Array, NoReference
 from workbench.stories.sites import Problem, any_value, run
-from workbench.stories.terms import Term, is_imputed, is_latent, is_scaled
+from workbench.stories.terms import Term, is_latent, unsimulated_part
 from workbench.stories.tracing import inspect_trace
 
 FEWEST_DRAWS = 100
 MOST_EXACT_TERMS = 20_000  # past this the exact terms are slow, and importance sampling is easy
 
 
+@shown_as("comparing")
 def compare(
     fits: Mapping[str, BaseFit], *, exact: bool = True, prior_factors: Collection[str] = ()
 ) -> pd.DataFrame:
@@ -95,7 +97,7 @@ def _row(name: str, fit: BaseFit, terms: Terms, best: Terms, exact: bool) -> dic
         warnings.warn(
             f"{name!r}: Pareto k is above {limit:.2g} for {unreliable} of {len(terms.elpd):,} "
             f"rows, so its elpd may be too high.{advice}",
-            stacklevel=3,
+            stacklevel=4,
         )
     difference = terms.elpd - best.elpd
     return {
@@ -116,17 +118,15 @@ def _row(name: str, fit: BaseFit, terms: Terms, best: Terms, exact: bool) -> dic
 def _has_normalised_prior(fit: BaseFit) -> bool:
     """Otherwise the density's integral is the evidence times an unknown constant."""
 
-    def is_normalised(name: str, sites: dict[str, Any]) -> bool:
-        term = Term(sites[name])
-        if isinstance(term.family, dist.ImproperUniform) or is_scaled(term.site):
-            return False
-        return not term.is_masked or is_imputed(name, sites)
-
     def read(given: Problem) -> bool:
         sites = run(*given, any_value)
-        return all(is_normalised(name, sites) for name in sites if is_latent(sites[name]))
+        return not any(
+            unsimulated_part(sites, name)
+            or (is_latent(site) and isinstance(Term(site).family, dist.ImproperUniform))
+            for name, site in sites.items()
+        )
 
-    return not fit.likelihood.factors and inspect_trace(read, Problem(fit.model, fit.data))
+    return inspect_trace(read, Problem(fit.model, fit.data))
 
 
 def _draw_count(fit: BaseFit) -> int:

@@ -3,7 +3,6 @@
 import difflib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,15 @@ from workbench.api.prediction.averages import averages, training_inputs
 from workbench.contract import Contract
 from workbench.data.cells import listing
 from workbench.data.encoding import Encoding, Input
-from workbench.results import Array
+from workbench.progress import shown_as
+from workbench.results import Array, interval_levels
 
 POINTS = 50  # along an input with more values than this
 FEW_CURVES = 5  # if `by` has more numbers, these quantiles of it stand in
 CURVE_QUANTILES = (0.1, 0.5, 0.9)
 
 
+@shown_as("averaging over the rows")
 def effect(
     fit: BaseFit,
     name: str,
@@ -31,7 +32,7 @@ def effect(
     probability: float,
 ) -> pd.DataFrame:
     """See `Fit.effect`."""
-    encoding, tails = _encoding_of(fit), _tails(probability)
+    encoding, tails = _encoding_of(fit), interval_levels(probability)
     trained, entries = training_inputs(fit, encoding), [find_input(fit, name)]
     axes = [_grid(entries[0], trained[name]) if values is None else _read(entries[0], values)]
     if by is not None:
@@ -51,6 +52,7 @@ def effect(
     return pd.concat([*shown, found], axis=1)
 
 
+@shown_as("averaging over the rows")
 def contrast(
     fit: BaseFit,
     name: str,
@@ -60,7 +62,7 @@ def contrast(
     probability: float,
 ) -> pd.Series:
     """See `Fit.contrast`."""
-    encoding, tails, entry = _encoding_of(fit), _tails(probability), find_input(fit, name)
+    encoding, tails, entry = _encoding_of(fit), interval_levels(probability), find_input(fit, name)
     settings = _settings(fit, [entry], [_read(entry, pair)], at)
     if len(classes := shown_classes(fit, label)) > 1:
         raise ValueError(
@@ -111,12 +113,6 @@ def _encoding_of(fit: BaseFit) -> Encoding:
     if fit.encoding.target is None:
         raise ValueError("This model has no outcome, so its inputs have no effect on one.")
     return fit.encoding
-
-
-def _tails(probability: float) -> tuple[float, float]:
-    if not (isinstance(probability, Real) and 0 < float(probability) < 1):
-        raise ValueError(f"probability must lie between 0 and 1, got {probability!r}.")
-    return (1 - probability) / 2, (1 + probability) / 2
 
 
 def _settings(

@@ -1,6 +1,5 @@
 """Fit a model, or simulate from it."""
 
-import sys
 import time
 import warnings
 import zlib
@@ -18,6 +17,7 @@ from workbench.checks.mistakes.causes import explain_no_start, explaining_float_
 from workbench.checks.mistakes.lint import lint, lint_forwards
 from workbench.checks.sbc.simulate import simulate_once
 from workbench.contract import Contract, Story
+from workbench.progress import shown_as
 from workbench.results import Data, Values
 from workbench.runtime import collector_paused, cores_shared_by
 from workbench.sampling.adaptation.start import NoFiniteStart
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from workbench.api.fit import Fit
 
 
+@shown_as("fitting")
 def fit(
     model: Story,
     data: Any = None,
@@ -96,9 +97,8 @@ def fit(
         if outputs := not table and arguments.column_names((data or {}).get("y")):
             coords = {"output": outputs, "other_output": outputs, **coords}
         lint(model, clean, target)
-        shown = sys.stderr is not None and sys.stderr.isatty() if progress is None else progress
         try:
-            sampler = Sampler(target, _seed_for(seed, model, clean), chains, target_accept, shown)
+            sampler = Sampler(target, _seed_for(seed, model, clean), chains, target_accept)
         except NoFiniteStart:
             raise explain_no_start(model, clean) from None
         sampled = sampler.draw(draws)
@@ -121,7 +121,7 @@ def fit(
     notes = tuple(remarks(**clean)) if (remarks := Contract(model).notes) else ()
     result = Fit(model, clean, idata, target.sites, classes, columns, notes)
     if warning := result.alarm:
-        warnings.warn(warning, RuntimeWarning, stacklevel=2)
+        warnings.warn(warning, RuntimeWarning, stacklevel=3)
     if table is None:
         return result
     notes = (*table.notes, *notes)

@@ -9,6 +9,7 @@ from workbench.contract import Contract, Story
 from workbench.data.cells import NoSuchColumn
 from workbench.data.named import read_named
 from workbench.data.table import Table
+from workbench.progress import shown_as
 from workbench.results import Values
 
 
@@ -30,6 +31,7 @@ class FormulaTable(Table):
         return iter(self.arguments)
 
 
+@shown_as("reading")
 def read_for(
     model: Story, source: Any, reading: dict[str, Any], *, observed: bool
 ) -> tuple[Story, FormulaTable]:

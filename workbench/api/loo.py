@@ -12,7 +12,7 @@ from workbench.api.base_fit import BaseFit
 from workbench.api.observations import pointwise_log_likelihood
 from workbench.contract import Contract
 from workbench.results import Array, Values
-from workbench.runtime import in_float64, in_parallel
+from workbench.runtime import in_float64, over_blocks
 from workbench.stories.batching import in_batches
 from workbench.stories.tracing import trace
 
@@ -120,7 +120,7 @@ class _Densities:
                     found[3] = np.logaddexp(found[3], np.log(share * inverse) - high)
             return found
 
-        blocks = in_parallel(block, range(0, self.size, size))
+        blocks = over_blocks(block, range(0, self.size, size))
         high, low, fitted, inverse = np.concatenate(blocks, axis=1)[:, : self.size]
         return Terms(-inverse, fitted, np.full(self.size, np.nan)), high - low
 

@@ -34,6 +34,7 @@ from workbench.checks.reference.log_density import BatchedDensity
 from workbench.checks.reference.work import Work
 from workbench.contract import Contract, Story
 from workbench.exact.posterior import Posterior
+from workbench.progress import shown_as
 from workbench.results import Array, Check, Data, NoReference, Values, Verdict
 from workbench.sampling.merging.merge import merge_rows
 from workbench.sampling.sampler import Sampler
@@ -52,6 +53,7 @@ OVERLOOKED = "The draws reach likely values that importance sampling missed, so 
 _FOUND: WeakKeyDictionary[BaseFit, Posterior | str] = WeakKeyDictionary()  # or why there is none
 
 
+@shown_as("verifying")
 def verify(
     fit: BaseFit | xr.DataTree,
     exact: Posterior | None = None,

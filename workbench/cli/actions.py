@@ -13,6 +13,7 @@ from workbench.api.storage.files import Kind, check_destination, replacing
 from workbench.api.storage.netcdf import FIT
 from workbench.cli import output
 from workbench.cli.models import CLASSES, option_for, settings_of
+from workbench.progress import shown_as
 
 NOT_PASSED = 1
 
@@ -123,6 +124,7 @@ def compare(options: Namespace) -> int:
     return 0
 
 
+@shown_as("loading")
 def _load(path: Path) -> Any:
     wb.enable_compilation_cache()
     return wb.load(path)

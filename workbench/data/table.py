@@ -26,6 +26,7 @@ from workbench.data.values import (
     read_column,
     without_marks_among_ids,
 )
+from workbench.progress import shown_as
 from workbench.results import Array, Values
 
 
@@ -79,6 +80,7 @@ class Table(Mapping[str, Array]):
         return self
 
 
+@shown_as("reading")
 def table(
     source: Any,
     y: str | None = None,
@@ -155,6 +157,7 @@ def complete_columns(
     return cells, columns, codes, kept, [*cells.notes, *notes]
 
 
+@shown_as("reading")
 def read_frame(
     source: Any,
     columns: Sequence[str] | None = None,

@@ -1,12 +1,11 @@
 """Warm up, then draw; and draw again, more carefully, if the first attempt went wrong."""
 
-import sys
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from workbench.progress import advance, task
 from workbench.results import Array, Values
 from workbench.runtime import in_float64
 from workbench.sampling.adaptation.start import start_chains
@@ -49,18 +48,15 @@ class Sampler:
         seed: int | np.random.SeedSequence,
         chains: int = 4,
         target_accept: float | None = None,
-        progress: bool = False,
     ) -> None:
         stand_in, density = target.program.stand_in, target.program.density
         if target_accept is None and stand_in and stand_in.cost * CHEAP_STAND_IN < density.cost:
             target_accept = CAREFUL_ACCEPTANCE[0]
         self._target_accept = target_accept
-        self._bar = _ProgressBar(progress)
         self._discarded: list[int] = []
-        with self._bar.stage("warming up"):
-            self._chains = start_chains(
-                target, np.random.default_rng(seed), chains, self._bar.update
-            )
+        with task("finding modes"):
+            self._chains = start_chains(target, np.random.default_rng(seed), chains, advance)
+        with task("warming up", unit="draws"):
             route = None if target_accept else tune_without_trial(self._chains)
             self._untried = route is not None
             self._route = route or warm_up(self._chains, self._target_accept)
@@ -105,19 +101,19 @@ class Sampler:
             acceptance = self._next_acceptance(count) if retry else None
             untried, self._untried = self._untried, False
             settling = SETTLING * untried
-            with self._bar.stage("sampling", (settling + count) * len(chains.points)):
+            with task("sampling", (settling + count) * len(chains.points), "draws"):
                 records = chains.run(settling + count, halts=acceptance is not None)
             if untried and _goes_badly(records):
-                with self._bar.stage("warming up"):
+                with task("warming up", unit="draws"):
                     self._route = warm_up(chains, self._target_accept)
             elif acceptance and records["diverging"].any():
                 self._discarded.append(int(records["diverging"].sum()))
                 self._target_accept, previous = acceptance, chains.step_size
-                with self._bar.stage("divergences: finding a smaller step"):
+                with task("divergences: finding a smaller step", unit="draws"):
                     chains.run(FIRST_WINDOW, acceptance)
                 chains.step_size = min(chains.step_size, 0.7 * previous)
             elif retry and chains.student and _sticks(records["corrected"]):
-                with self._bar.stage("warming up without the stand-in"):
+                with task("warming up without the stand-in", unit="draws"):
                     self._route = warm_up(chains, self._target_accept, allow_student=False)
             else:
                 return Records(records.table[:, settling:])
@@ -165,23 +161,3 @@ def _sticks(rejected: Array) -> bool:
     runs = np.diff(np.flatnonzero(np.pad(rejected, ((0, 0), (1, 1))) == 0)) - 1
     share = runs[runs >= LONG_REJECTION].sum() / rejected.size
     return bool(runs.max() > LONGEST_REJECTION or share > LONG_SHARE)
-
-
-class _ProgressBar:
-    """One line on standard error, which clears itself."""
-
-    def __init__(self, shown: bool) -> None:
-        self._shown = shown
-        self._bar: Any = None
-
-    def stage(self, name: str, total: int | None = None) -> Any:
-        if not self._shown:
-            return nullcontext()
-        from tqdm import tqdm
-
-        self._bar = tqdm(desc=name, total=total, unit=" draws", leave=False, file=sys.stderr)
-        return self._bar
-
-    def update(self, count: int) -> None:
-        if self._bar is not None:
-            self._bar.update(count)

@@ -121,21 +121,26 @@ class Term:
         return jnp.broadcast_to(sides, self.distribution.shape())
 
 
+def unsimulated_part(sites: Mapping[str, Message], name: str) -> tuple[str, str] | None:
+    """If a site adds to the density what a simulation would pass over: what, and the remedy."""
+    site = sites[name]
+    if site["type"] != "sample":
+        return None
+    if is_factor(site):
+        remedy = "Write it as a numpyro.sample, with an ordered or truncated distribution"
+        return "is a factor", remedy
+    if is_scaled(site):
+        return "is scaled", "Repeat the rows, or put the weights in the distribution"
+    if is_latent(site) and Term(site).is_masked and not is_imputed(name, sites):
+        return "is masked, so its prior is flat", "Give it a proper prior"
+    return None
+
+
 def refuse_unless_generative(sites: Mapping[str, Message], purpose: str) -> None:
-    """Stop at any part of the density that a simulation would pass over."""
-    for name, site in sites.items():
-        if site["type"] != "sample":
-            continue
-        if is_factor(site):
-            fault = "is a factor"
-            remedy = "Write it as a numpyro.sample, with an ordered or truncated distribution"
-        elif is_scaled(site):
-            fault, remedy = "is scaled", "Repeat the rows, or put the weights in the distribution"
-        elif is_latent(site) and Term(site).is_masked and not is_imputed(name, sites):
-            fault, remedy = "is masked, so its prior is flat", "Give it a proper prior"
-        else:
-            continue
-        raise ValueError(
-            f"Site {name!r} {fault}. That changes the density but not the simulations, so the "
-            f"model cannot be {purpose}. {remedy}."
-        )
+    for name in sites:
+        if found := unsimulated_part(sites, name):
+            fault, remedy = found
+            raise ValueError(
+                f"Site {name!r} {fault}. That changes the density but not the simulations, so the "
+                f"model cannot be {purpose}. {remedy}."
+            )

@@ -11,8 +11,9 @@ import numpy as np
 
 from workbench.api.arguments import check_storage
 from workbench.api.prediction.predictor import Draw, Predictor
+from workbench.progress import counted
 from workbench.results import Array, Values
-from workbench.runtime import in_parallel
+from workbench.runtime import over_blocks
 from workbench.stories.batching import in_batches
 from workbench.stories.evaluate import keys_from
 from workbench.stories.tracing import inspect_trace
@@ -66,7 +67,7 @@ class Blocks:
             return jax.tree.map(lambda values: values[self._kept(block)], total)
 
         batches = self._compile(function, by_row, weighted)
-        parts = in_parallel(at, self.split(chosen))
+        parts = over_blocks(at, self.split(chosen))
         return jax.tree.map(lambda *p: np.concatenate(p), *parts) if self.rows else parts[0]
 
     def at_each_draw(self, function: AtDraw) -> Callable[[Array], Any]:
@@ -82,7 +83,8 @@ class Blocks:
     def reduce_draws(self, function: AtDraw, reduce: Callable[[Array], Array]) -> Array:
         """Apply `reduce` to each block's results at all the draws. Rows are its second axis."""
         at = self.at_each_draw(function)
-        parts = [reduce(at(block)) for block in self.split()]
+        blocks = self.split()
+        parts = counted((reduce(at(block)) for block in blocks), len(blocks))
         return np.concatenate(parts, axis=1) if self.rows else parts[0]
 
     def every_draw(self, function: AtDraw, size: int) -> Array:

@@ -26,6 +26,7 @@ from workbench.api.reporting.story_text import story_blocks
 from workbench.api.storage.files import check_destination
 from workbench.contract import Contract
 from workbench.exact.posterior import Posterior
+from workbench.progress import shown_as
 from workbench.report.page import Block, Code, Facts, Heading, Paragraph, Table, render
 from workbench.results import Verdict
 
@@ -37,6 +38,7 @@ ONLY_THE_COMPUTATION = (
 )
 
 
+@shown_as("writing the report")
 def write_report(
     fit: BaseFit, path: str | os.PathLike[str], exact: Posterior | None = None, show: Show = None
 ) -> Verdict:

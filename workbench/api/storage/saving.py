@@ -17,6 +17,7 @@ from workbench.api.storage.files import check_destination, start_of
 from workbench.api.storage.netcdf import FIT, GROUP, HDF5_START
 from workbench.contract import Contract, Story
 from workbench.data.encoding import Encoding, Input
+from workbench.progress import shown_as
 from workbench.results import Array
 from workbench.stories.sites import Site, describe
 
@@ -25,6 +26,7 @@ LIBRARIES = ("workbench", "jax", "numpyro", "numpy", "scipy", "arviz", "xarray")
 PLAIN_FIELDS = ("data", "classes", "columns", "notes", "complete", "dropped", "inputs")
 
 
+@shown_as("saving")
 def save(fit: BaseFit, path: str | os.PathLike[str]) -> None:
     check_destination(path, FIT)
     arrays: dict[str, Array] = {}
@@ -49,6 +51,7 @@ def save(fit: BaseFit, path: str | os.PathLike[str]) -> None:
     netcdf.write(tree, path, FIT)
 
 
+@shown_as("loading")
 def read(path: str | os.PathLike[str], model: Story | None) -> BaseFit:
     idata, stored = _open(Path(path).expanduser())
     try:

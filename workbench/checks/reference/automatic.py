@@ -29,7 +29,7 @@ def automatic_reference(
     if symmetry and not set(symmetry.sites) & set(density.output_owners):
         symmetry = None
     refusals: list[str] = []
-    with density.work.shown_as("Finding a reference"):
+    with density.work.shown_as("finding a reference"):
         for attempt in _attempts(density, story, symmetry):
             try:
                 return replace(attempt(), symmetry=symmetry, shares_density=True)

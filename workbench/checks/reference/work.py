@@ -5,14 +5,12 @@ kept in nominal seconds: what the steps take on one core of the benchmarks' mach
 """
 
 import math
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from jax.extend.core import Jaxpr, jaxprs_in_params
-from tqdm import tqdm
 
+from workbench.progress import advance, task
 from workbench.results import NoReference
 from workbench.stories import programs
 
@@ -38,7 +36,6 @@ class Work:
 
     def __init__(self, limit: float = ALLOWANCE) -> None:
         self.spent, self.limit = 0.0, limit
-        self._bar: tqdm[Any] | None = None
 
     @property
     def left(self) -> float:
@@ -49,8 +46,7 @@ class Work:
         if seconds > self.left:
             raise OverBudget
         self.spent += seconds
-        if self._bar is not None:
-            self._bar.update(seconds)
+        advance(seconds)
 
     @contextmanager
     def at_most(self, seconds: float) -> Iterator[None]:
@@ -61,17 +57,13 @@ class Work:
             self.limit = whole
 
     @contextmanager
-    def shown_as(self, task: str) -> Iterator[None]:
-        """Show progress on a terminal. Once the task is over, its result may be used freely."""
-        if sys.stderr is not None and sys.stderr.isatty():
-            form = "{desc}: {percentage:3.0f}% of its allowance|{bar}| {elapsed}"
-            self._bar = tqdm(desc=task, total=self.limit, bar_format=form, leave=False)
+    def shown_as(self, name: str) -> Iterator[None]:
+        """Show how much of the limit is spent. Afterwards, the result may be used freely."""
         try:
-            yield
+            with task(name, self.limit):
+                yield
         finally:
-            if self._bar is not None:
-                self._bar.close()
-            self._bar, self.limit = None, math.inf
+            self.limit = math.inf
 
 
 def seconds_of(jaxpr: Jaxpr) -> float:
