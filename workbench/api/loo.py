@@ -1,8 +1,9 @@
 """Leave-one-out densities by Pareto-smoothed importance sampling, a block of rows at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from arviz_stats.base import array_stats
@@ -10,7 +11,9 @@ from scipy.special import logsumexp
 
 from workbench.api.base_fit import BaseFit
 from workbench.api.observations import pointwise_log_likelihood
+from workbench.api.prediction.stencil import Expansion, stencil_for
 from workbench.contract import Contract
+from workbench.progress import advance, task
 from workbench.results import Array, Values
 from workbench.runtime import in_float64, over_blocks
 from workbench.stories.batching import in_batches
@@ -30,23 +33,33 @@ class Terms(NamedTuple):
     pareto_k: Array
 
 
+class _Quick(NamedTuple):
+    """Terms that were found without smoothing, and which of them need none."""
+
+    elpd: Array
+    fitted: Array
+    settled: Array
+
+
 def leave_one_out(fit: BaseFit) -> Terms:
     """Weights that are nearly level have no tail to smooth or to diagnose; their k is NaN.
 
     That is almost every row of a long table, and sorting their weights would take most of the time.
     """
     densities = _Densities(fit, fit.latent_draws(), fit.likelihood.seen_rows)
+    terms, rows = Terms(*np.full((3, densities.size), np.nan)), np.arange(densities.size)
     if densities.size > ALWAYS_SMOOTHED:
-        terms, span = densities.unsmoothed()
-        rows = np.flatnonzero(~(span < LEVEL))
-    else:
-        terms = Terms(*np.full((3, densities.size), np.nan))
-        rows = np.arange(densities.size)
+        for quickly in (densities.by_stencil, densities.unsmoothed):
+            if len(rows) and (found := quickly(rows)):
+                terms.elpd[rows], terms.fitted[rows], settled = found
+                rows = rows[~settled]
     efficiency = _relative_efficiency(fit)
-    for block, log_density in densities.at(rows):
-        smoothed = _smoothed(log_density, efficiency)
-        for whole, part in zip(terms, smoothed, strict=True):
-            whole[block] = part
+    with task(total=len(rows), unit="rows"):
+        for block, log_density in densities.at(rows):
+            smoothed = _smoothed(log_density, efficiency)
+            for whole, part in zip(terms, smoothed, strict=True):
+                whole[block] = part
+            advance(len(block))
     return terms
 
 
@@ -99,8 +112,38 @@ class _Densities:
         whole = {n: v for n, v in fit.data.items() if not (self.by_rows and n in self.rows)}
         self.given = (fit.model, whole, fit.observed)
 
-    def unsmoothed(self) -> tuple[Terms, Array]:
-        """Plain importance sampling for every term, and the span of its log weights."""
+    def by_stencil(self, rows: Array) -> _Quick | None:
+        """Weights that are all but quadratic in the parameters are level too."""
+        points = stencil_for(self.draws, len(rows)) if self.by_rows else None
+        if points is None:
+            return None
+        axes = len(next(iter(points.values())))
+
+        def along_axis(given: Any, axis: Values, chosen: Any) -> Any:
+            values = jax.vmap(_terms, (None, 0, None))(given, axis, chosen)
+            relative = jnp.exp(values - values[0])
+            return values[0], *Expansion.of(relative), *Expansion.of(1 / relative)
+
+        def reduce(parts: Any, weights: Any) -> Any:
+            return jnp.stack([weights @ part for part in parts])
+
+        first = self._chosen(0, BLOCK_ROWS, rows)
+        run = in_batches(along_axis, self.given, points, first, reduce=reduce)
+
+        def block(start: int) -> Array:
+            batches = run(self._chosen(start, BLOCK_ROWS, rows))
+            with np.errstate(all="ignore"):
+                centre, *parts = np.sum([used / axes * part for used, part in batches], axis=0)
+                density, inverse = Expansion(*parts[:3]), Expansion(*parts[3:])
+                settled = density.is_trusted(self.count) & inverse.is_trusted(self.count)
+                logs = np.log([density.mean, inverse.mean])
+                return np.array([centre - logs[1], centre + logs[0], settled])
+
+        elpd, fitted, settled = _in_blocks(block, len(rows), BLOCK_ROWS)
+        return _Quick(elpd, fitted, settled > 0)
+
+    def unsmoothed(self, rows: Array) -> _Quick:
+        """Plain importance sampling, which is enough where the weights are level."""
 
         def reduce(values: Any, weights: Any) -> Any:
             high, low = values.max(axis=0), values.min(axis=0)
@@ -108,21 +151,20 @@ class _Densities:
             return high, low, weights @ relative, weights @ (1 / relative)
 
         size = BLOCK_ROWS if self.by_rows else self.size
-        run = in_batches(_terms, self.given, self.draws, self._chosen(0, size), reduce=reduce)
+        run = in_batches(_terms, self.given, self.draws, self._chosen(0, size, rows), reduce=reduce)
 
         def block(start: int) -> Array:
             found = np.tile([[-np.inf], [np.inf], [-np.inf], [-np.inf]], size)
             with np.errstate(all="ignore"):
-                for used, (high, low, mean, inverse) in run(self._chosen(start, size)):
+                for used, (high, low, mean, inverse) in run(self._chosen(start, size, rows)):
                     share = used / self.count
                     found[0], found[1] = np.maximum(found[0], high), np.minimum(found[1], low)
                     found[2] = np.logaddexp(found[2], np.log(share * mean) + high)
                     found[3] = np.logaddexp(found[3], np.log(share * inverse) - high)
             return found
 
-        blocks = over_blocks(block, range(0, self.size, size))
-        high, low, fitted, inverse = np.concatenate(blocks, axis=1)[:, : self.size]
-        return Terms(-inverse, fitted, np.full(self.size, np.nan)), high - low
+        high, low, fitted, inverse = _in_blocks(block, len(rows), size)
+        return _Quick(-inverse, fitted, high - low < LEVEL)
 
     def at(self, rows: Array) -> Iterator[tuple[Array, Array]]:
         """Yield blocks of `rows`, each with its log densities as (rows, draws)."""
@@ -135,11 +177,15 @@ class _Densities:
             parts = [part[:, : len(block)].T for _, part in run(self._chosen(start, size, rows))]
             yield block, np.concatenate(parts, axis=1)
 
-    def _chosen(self, start: int, size: int, rows: Array | None = None) -> Any:
+    def _chosen(self, start: int, size: int, rows: Array) -> Any:
         """A block of rows, padded to `size`: their data, or else their positions."""
-        rows = np.arange(start, min(start + size, self.size)) if rows is None else rows[start:]
-        padded = self.positions[np.resize(rows[:size], size)]
+        padded = self.positions[np.resize(rows[start : start + size], size)]
         return {key: value[padded] for key, value in self.rows.items()} if self.by_rows else padded
+
+
+def _in_blocks(block: Callable[[int], Array], count: int, size: int) -> Array:
+    """Join the columns that `block` gives from each start, without the last one's padding."""
+    return np.concatenate(over_blocks(block, range(0, count, size)), axis=1)[:, :count]
 
 
 def _terms(given: Any, draw: Values, chosen: Any) -> Any:

@@ -13,7 +13,7 @@ from workbench.api.storage.files import Kind, check_destination, replacing
 from workbench.api.storage.netcdf import FIT
 from workbench.cli import output
 from workbench.cli.models import CLASSES, option_for, settings_of
-from workbench.progress import shown_as
+from workbench.progress import shown_as, task
 
 NOT_PASSED = 1
 
@@ -73,7 +73,7 @@ def predict(options: Namespace) -> int:
     if options.out is None:
         output.write_predictions(frame, marks, sys.stdout, options.json)
         return 0
-    with replacing(options.out, output.PREDICTIONS) as file:
+    with task("writing"), replacing(options.out, output.PREDICTIONS) as file:
         output.write_predictions(frame, marks, file, as_json=False)
     output.tell(f"Wrote {len(frame):,} rows to {options.out}.")
     if options.json:

@@ -2,15 +2,19 @@
 
 import csv
 import dataclasses
+import io
 import json
 import math
 import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from workbench.api.storage.files import Kind, start_of
 from workbench.data.cells import listing
@@ -18,7 +22,7 @@ from workbench.data.encoding import Encoding
 from workbench.results import Array, Classification, Prediction, Values, Verdict
 
 SUMMARY_ROWS = 60
-JSON_BLOCK = 10_000
+JSON_BLOCK, CSV_BLOCK = 10_000, 100_000
 
 # The headers that `prediction_frame` gives, for a regression, a classifier and a mixture.
 PREDICTED_HEADER = re.compile(
@@ -117,15 +121,36 @@ def check_csv_name(path: Path) -> None:
 
 def write_predictions(frame: pd.DataFrame, marks: Values, file: IO[Any], as_json: bool) -> None:
     if not as_json:
-        if "predicted" in frame:
-            frame = frame.assign(predicted=np.vectorize(inert, [object])(frame["predicted"]))
-        frame.to_csv(file, index=False, lineterminator="\n")
+        _write_csv(frame, file)
         return
     frame = frame.assign(**marks)
     for start in range(0, len(frame), JSON_BLOCK):
         rows = _plain(frame[start : start + JSON_BLOCK].to_dict("records"))
         file.write(("," if start else "[") + ",".join(f"\n  {json.dumps(row)}" for row in rows))
     file.write("\n]\n")
+
+
+def _write_csv(frame: pd.DataFrame, file: IO[Any]) -> None:
+    """Arrow spells the numbers, ten times faster than pandas."""
+
+    def line(cells: Iterable[Any]) -> str:
+        return pd.DataFrame([list(cells)]).to_csv(index=False, header=False, lineterminator="\n")
+
+    def spelt(column: pd.Series) -> pa.Array:
+        if column.dtype != object:
+            return pa.array(column).cast(pa.string())
+        codes, labels = pd.factorize(column)
+        quoted = pa.array([line([inert(label)])[:-1] for label in labels], pa.string())
+        return quoted.take(pa.array(codes, mask=codes < 0))
+
+    def write(text: str) -> None:
+        file.write(text if isinstance(file, io.TextIOBase) else text.encode())
+
+    write(line(frame.columns))
+    for start in range(0, len(frame), CSV_BLOCK):
+        columns = [spelt(column) for _, column in frame[start : start + CSV_BLOCK].items()]
+        rows = pc.binary_join_element_wise(*columns, ",", null_handling="replace")
+        write("\n".join(rows.to_pylist()) + "\n")
 
 
 def effect_kind(path: Path, encoding: Encoding | None) -> Kind:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from workbench.runtime import in_float64
+from workbench.stories import programs
 from workbench.stories.tracing import PROGRAMS_KEPT, Traced, stage, trace
 
 BATCH_ELEMENTS = 2**20
@@ -33,7 +34,11 @@ def in_batches(
     one = jax.tree.map(lambda values: values[0], draws)
     program, constants, numbers = trace(function, given, one, *inputs)
     operands = jax.device_put(constants + numbers)
-    size = int(np.clip(BATCH_ELEMENTS // program.largest, 1, min(LARGEST_BATCH, count)))
+    batched_values = programs.reached_from(
+        program.jaxpr, program.inputs[: len(jax.tree.leaves(one))]
+    )
+    largest = max([1, *map(programs.size_of, batched_values)])
+    size = int(np.clip(BATCH_ELEMENTS // largest, 1, min(LARGEST_BATCH, count)))
 
     def batched(_: None, operands: Any, batch: Any, used: Any, *inputs: Any) -> Any:
         results = _over_a_batch(program)(operands, batch, inputs)

@@ -11,6 +11,7 @@ import numpy as np
 
 from workbench.api.arguments import check_storage
 from workbench.api.prediction.predictor import Draw, Predictor
+from workbench.api.prediction.stencil import STEPS, Expansion, each_expansion, stencil_for
 from workbench.progress import counted
 from workbench.results import Array, Values
 from workbench.runtime import over_blocks
@@ -51,24 +52,27 @@ class Blocks:
 
     def average(self, function: AtDraw, *by_row: Array, chosen: Array | None = None) -> Any:
         """Average over the draws, at all the rows or at those chosen."""
+        chosen = np.arange(self._row_count) if chosen is None else chosen
+        if (points := stencil_for(self.latent, len(chosen))) is None:
+            return self._average(function, by_row, chosen)
 
-        def weighted(results: Any, weights: jax.Array) -> Any:
-            def total(values: jax.Array) -> jax.Array:
-                each = weights.reshape(-1, *[1] * (values.ndim - 1))
-                return jnp.where(each > 0, each * values, 0).sum(axis=0)  # padding may be infinite
+        def along_axis(predictor: Predictor, axis: Draw, *rows: Any) -> Any:
+            def at(values: Values, step: jax.Array) -> Any:
+                # Each point has its own random numbers, so that a simulated result is not trusted.
+                keys = jax.tree.map(lambda key: key + step, axis[1:])
+                return function(predictor, Draw(values, *keys), *rows)
 
-            return jax.tree.map(total, results)
+            steps = np.arange(len(STEPS), dtype=np.uint32)
+            return jax.tree.map(Expansion.of, jax.vmap(at)(axis.values, steps))
 
-        def at(block: Array) -> Any:
-            total = None
-            for used, part in batches(block):
-                part = jax.tree.map(lambda p, used=used: p * (used / self.draw_count), part)
-                total = part if total is None else jax.tree.map(np.add, total, part)
-            return jax.tree.map(lambda values: values[self._kept(block)], total)
-
-        batches = self._compile(function, by_row, weighted)
-        parts = over_blocks(at, self.split(chosen))
-        return jax.tree.map(lambda *p: np.concatenate(p), *parts) if self.rows else parts[0]
+        found = replace(self, latent=points)._average(along_axis, by_row, chosen)
+        means = each_expansion(lambda each: each.mean, found)
+        trusted = each_expansion(lambda each: each.is_trusted(self.draw_count), found)
+        if (rest := ~np.all(jax.tree.leaves(trusted), axis=0)).any():
+            exact = self._average(function, by_row, chosen[rest])
+            for whole, part in zip(*map(jax.tree.leaves, (means, exact)), strict=True):
+                whole[rest] = part
+        return means
 
     def at_each_draw(self, function: AtDraw) -> Callable[[Array], Any]:
         """Return a function from a block of row numbers to results, as (draw, row, ...)."""
@@ -91,6 +95,25 @@ class Blocks:
         """All the results, as (draw, row, ...). Each draw has `size` numbers."""
         check_storage("The draws of this prediction", self.draw_count * size, "predict fewer rows")
         return self.reduce_draws(function, np.asarray)
+
+    def _average(self, function: AtDraw, by_row: tuple[Array, ...], chosen: Array) -> Any:
+        def weighted(results: Any, weights: jax.Array) -> Any:
+            def total(values: jax.Array) -> jax.Array:
+                each = weights.reshape(-1, *[1] * (values.ndim - 1))
+                return jnp.where(each > 0, each * values, 0).sum(axis=0)  # padding may be infinite
+
+            return jax.tree.map(total, results)
+
+        def at(block: Array) -> Any:
+            total = None
+            for used, part in batches(block):
+                part = jax.tree.map(lambda p, used=used: p * (used / self.draw_count), part)
+                total = part if total is None else jax.tree.map(np.add, total, part)
+            return jax.tree.map(lambda values: values[self._kept(block)], total)
+
+        batches = self._compile(function, by_row, weighted)
+        parts = over_blocks(at, self.split(chosen))
+        return jax.tree.map(lambda *p: np.concatenate(p), *parts) if self.rows else parts[0]
 
     @cached_property
     def _draws(self) -> Draw:
