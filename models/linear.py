@@ -23,7 +23,7 @@ from workbench.models.parts.linear import (
 from workbench.models.parts.model import Model, check_limit
 from workbench.models.parts.references import linear_reference
 from workbench.models.parts.settings import Correlation, Covariance, Positive, PositiveEach, setting
-from workbench.models.shortcuts.linear import reduced_regression
+from workbench.models.shortcuts.wide_linear import reduced_regression
 from workbench.results import Array
 
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from workbench.contract import Story, vetted
-from workbench.exact.linear import linear_posterior
+from workbench.exact.linear_posterior import linear_posterior
 from workbench.exact.posterior import Posterior
 from workbench.models.defaults.scales import WEAK, Scale, default_noise_sd
 from workbench.models.defaults.whitening import PrincipalAxes

@@ -54,7 +54,8 @@ from workbench.models.parts.settings import (
     shape_of,
 )
 from workbench.models.shortcuts.features import WhitenedBases
-from workbench.models.shortcuts.linear import reduced_regression, scale_and_factor
+from workbench.models.shortcuts.linear import scale_and_factor
+from workbench.models.shortcuts.wide_linear import reduced_regression
 from workbench.results import Array, Symmetry, Tensor
 
 BLOCK_ROWS = 8192

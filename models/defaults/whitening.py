@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.linalg import lapack
 
 from workbench.models.defaults.scales import Scale
 from workbench.models.parts.linear import Intercept, is_free
@@ -17,6 +18,7 @@ from workbench.models.parts.settings import Setting, is_learnt
 from workbench.results import Array
 
 ROUNDING = 1e-14  # an axis this thin, beside the size of its columns' values, is not spanned
+THICK = 1e-4  # an axis this wide survives being squared
 CLEAR = 3.5  # standard errors
 FEWEST_SPARE_ROWS = 5  # and one for each output; with fewer, the noise keeps its prior's tail
 FEW_COLUMNS = 8
@@ -110,6 +112,8 @@ def design_notes(X: Array, *, centred: bool, learnt_noises: int = 0) -> list[str
     """Say where the inputs alone show that the data cannot decide."""
     # Where a few rows span every direction, with many to spare, more rows cannot undo it.
     few = X[:: max(1, len(X) // (FIRST_ROWS + 2 * X.shape[1]))]
+    if len(few) > X.shape[1] + FEWEST_SPARE_ROWS + learnt_noises and _clearly_span(few, centred):
+        return []
     axes = PrincipalAxes.of(few, centred=centred)
     if len(few) < len(X) and not axes.spanned.all():
         axes = PrincipalAxes.of(X, centred=centred)
@@ -133,6 +137,15 @@ def design_notes(X: Array, *, centred: bool, learnt_noises: int = 0) -> list[str
             "large the noise can be, and with it the width of every interval."
         )
     return notes
+
+
+def _clearly_span(X: Array, centred: bool) -> bool:
+    """Whether no axis is at all thin, which a Cholesky factor shows far sooner than an SVD."""
+    columns = Scale.of(X, centred=centred)
+    standard = (X - columns.centre) / columns.spread
+    magnitude = np.sum(np.sqrt(X.shape[1]) + np.abs(columns.centre) / columns.spread)
+    least = max(THICK, ROUNDING * magnitude) ** 2 * np.eye(X.shape[1])
+    return bool(lapack.dpotrf(standard.T @ standard / len(X) - least)[1] == 0)
 
 
 def regression_notes(X: Array, intercept: Intercept, noise_sd: Setting) -> list[str]:

@@ -9,7 +9,8 @@ import numpy as np
 import numpyro.distributions as dist
 
 from workbench.exact import kernels
-from workbench.exact.linear import GaussianIntercept, linear_posterior
+from workbench.exact.linear import GaussianIntercept
+from workbench.exact.linear_posterior import linear_posterior
 from workbench.exact.posterior import Posterior
 from workbench.exact.settings import Prior
 from workbench.models.parts import priors

@@ -10,7 +10,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-from workbench.contract import Story, vetted
+from workbench.contract import vetted
 from workbench.models.parts.linear import Centred, Intercept, LinearSettings, prior_factor
 from workbench.models.parts.rows import reduce_rows
 from workbench.models.parts.settings import Setting, is_learnt, setting
@@ -70,25 +70,19 @@ def scale_and_factor(model: LinearSettings, size: int) -> tuple[Setting, Array]:
     return scale, sds if (given := model.prior_correlation) is None else prior_factor(sds, given)
 
 
-def reduced_regression(
-    model: LinearSettings, X: Array, y: Array, features: Callable[[Array], Array]
-) -> tuple[Story, dict[str, Any]]:
-    data = reduce_data(X, y, features, model.intercept)
-    if is_learnt(model.noise_sd):
-        refuse_exact_fit(**data, intercept=model.intercept)
-    scale, factor = scale_and_factor(model, data["R"].shape[1] - 2)
-    reduced = ReducedRegression(scale, model.noise_sd, model.intercept, factor)
-    return reduced, reduced.with_axes(**data)
+def is_orthogonal(design: Array, tolerance: float) -> bool:
+    """Under a g-prior the columns are orthogonal and of one length, so their SVD is at hand."""
+    (rows, size), square = design.shape, design[:, 0] @ design[:, 0]
+    if rows < size or not square:
+        return False
+    return bool(np.abs(design.T @ design / square - np.eye(size)).max() <= tolerance)
 
 
 def _decomposed(design: Array) -> tuple[Array, Array, Array]:
-    """The SVD. Under a g-prior the columns are orthogonal and of one length, so it is at hand."""
-    (rows, size), length = design.shape, np.linalg.norm(design[:, 0])
-    if rows >= size and length:
-        left, axes = design / length, np.eye(size)
-        if np.allclose(left.T @ left, axes, atol=1e-5):
-            return left, np.full(size, length), axes
-    return np.linalg.svd(design, full_matrices=False)
+    if not is_orthogonal(design, 1e-5):
+        return np.linalg.svd(design, full_matrices=False)
+    size, length = design.shape[1], np.linalg.norm(design[:, 0])
+    return design / length, np.full(size, length), np.eye(size)
 
 
 @vetted
@@ -109,9 +103,7 @@ class ReducedRegression:
         """Add the principal axes of the inputs, in units of the prior, to the reduced data."""
         # A centred intercept is uncorrelated with the weights, and has the first row to itself.
         rows = R[1:] if isinstance(self.intercept, Centred) and len(R) > 1 else R
-        factor = self.prior_factor
-        design = rows[:, 1:-1] @ factor if factor.ndim == 2 else rows[:, 1:-1] * factor
-        left, lengths, axes = _decomposed(design)
+        left, lengths, axes = _decomposed(self._in_units_of_prior(rows[:, 1:-1]))
         along = np.stack([lengths, rows[:, -1] @ left, rows[:, 0] @ left])
         return {"R": R, "count": count, "origin": origin, "axes": axes, "along": along}
 
@@ -139,12 +131,20 @@ class ReducedRegression:
             numpyro.deterministic("intercept", level - self.intercept.at @ w)
         numpyro.factor("y", log_likelihood(level - origin, w, noise_sd, R, count))
 
+    def _in_units_of_prior(self, design: Array) -> Array:
+        factor = self.prior_factor
+        return design @ factor if factor.ndim == 2 else design * factor
+
+    @staticmethod
+    def _level_sd(prior: dist.Distribution, noise_sd: Tensor, count: Tensor) -> Tensor:
+        return 1 / jnp.sqrt(count / noise_sd**2 + 1 / prior.variance)
+
     def _level(self, noise_sd: Tensor, count: Tensor, origin: Tensor) -> Tensor:
         """The noise pins a centred intercept to the mean of y, so it is non-centred too."""
         if not isinstance(self.intercept, Centred):
             return 0.0 if self.intercept is False else setting("intercept", self.intercept)
         prior = self.intercept.prior
-        sd = 1 / jnp.sqrt(count / noise_sd**2 + 1 / prior.variance)
+        sd = self._level_sd(prior, noise_sd, count)
         u = numpyro.sample("u_level", dist.ImproperUniform(dist.constraints.real, (), ()))
         level = numpyro.deterministic("centred_intercept", origin + sd * u)
         numpyro.factor("level_prior", prior.log_prob(level) + jnp.log(sd))

@@ -5,18 +5,25 @@ triangle of a QR of [X / σ; L⁻¹]. Neither X'X nor an inverse of it is ever f
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.special import logsumexp
 
-from workbench.exact.mixture import Gaussians, blocks, gaussian_given_settings, mixed_prediction
-from workbench.exact.posterior import Posterior
+from workbench.exact.mixture import (
+    Gaussians,
+    SharedAxes,
+    blocks,
+)
 from workbench.exact.rows import reduce_rows
-from workbench.exact.settings import Prior, integrate_settings
-from workbench.results import Array, Prediction, Values
+from workbench.exact.settings import Prior, Settings
+from workbench.results import Array, Values
+
+type Moments = Callable[[Values], tuple[Array, Array]]  # settings -> a mean and a variance by row
+
+LOG_TAU = np.log(2 * np.pi)
 
 
 class GaussianIntercept(NamedTuple):
@@ -72,74 +79,8 @@ def ridge(X: Array, y: Array, penalty: float) -> Array:
     )
 
 
-def linear_posterior(
-    X: Array,
-    y: Array,
-    features: Callable[[Any], Array],
-    *,
-    prior_factor: Array,
-    prior_sd: float | Prior,
-    noise_sd: float | Prior,
-    intercept: float | Prior | GaussianIntercept,
-) -> Posterior:
-    """The posterior of y = intercept + features(X) w + noise, with w ~ N(0, prior_sd² L L').
-
-    L is `prior_factor`, lower triangular. Settings given as a Prior are integrated numerically.
-    """
-    given = {"prior_sd": prior_sd, "noise_sd": noise_sd}
-    gaussian = intercept if isinstance(intercept, GaussianIntercept) else None
-    settings: dict[str, Any] = given | {"intercept": 0.0 if gaussian else intercept}
-    problem = _Problem(X, y, features, prior_factor, gaussian, settings)
-    learnt = {name: value for name, value in settings.items() if isinstance(value, Prior)}
-    nodes = integrate_settings(learnt, problem.log_evidence, flops=4 * problem.size**3 + 1e4)
-    weights = nodes.weights / nodes.weights.sum()
-
-    def conditional(block: Array) -> Gaussians:
-        solved = problem.solve(nodes.at(block))
-        factor = np.linalg.solve(solved.triangle, np.eye(problem.size))
-        return Gaussians(solved.mean @ problem.report.T, problem.report @ factor)
-
-    def log_density(values: Values) -> float:
-        mean, triangle, _ = problem.solve({name: np.reshape(values[name], 1) for name in learnt})
-        point = np.concatenate([np.ravel(values[name]) for name in problem.sampled])
-        standardised = triangle[0] @ (point - mean[0])
-        gaussian_part = -(standardised @ standardised + problem.size * np.log(2 * np.pi)) / 2
-        return float(gaussian_part + _log_determinant(triangle[0])) + nodes.log_density(values)
-
-    def at_rows(rows: Array) -> tuple[Array, Array, Array]:
-        """The clean output's mean and variance, and the noise variance, at each node and row."""
-        design, found = problem.design(rows), []
-        for block in blocks(len(weights), problem.size * (problem.size + len(rows))):
-            mean, triangle, _ = problem.solve(nodes.at(block))
-            spread = np.linalg.solve(triangle.mT, design.T)
-            _, noise, offset = problem.values(nodes.at(block))
-            found.append(
-                (mean @ design.T + offset[:, None], np.sum(spread**2, axis=1), noise[:, None] ** 2)
-            )
-        means, variances, noises = map(np.concatenate, zip(*found, strict=True))
-        return means, variances, noises
-
-    def predict(rows: Array) -> Prediction:
-        return mixed_prediction(weights, *at_rows(rows))
-
-    def leave_one_out() -> Array:
-        """Remove each row at each node by its leverage, then reweight the nodes."""
-        terms = []
-        for block in blocks(len(y), len(weights)):
-            means, variances, noises = at_rows(X[block])
-            kept = 1 - variances / noises
-            log_terms = (
-                -(np.log(2 * np.pi * noises / kept) + (y[block] - means) ** 2 / (noises * kept)) / 2
-            )
-            terms.append(-logsumexp(-log_terms, b=weights[:, None], axis=0))
-        return np.concatenate(terms)
-
-    posterior = gaussian_given_settings("closed-form Gaussian", problem.shapes, nodes, conditional)
-    return replace(posterior, log_density=log_density, predict=predict, leave_one_out=leave_one_out)
-
-
 @dataclass
-class _Problem:
+class Problem:
     """The data, reduced once, and the Gaussian block: the weights, then a Gaussian intercept."""
 
     X: Array
@@ -151,22 +92,30 @@ class _Problem:
 
     def __post_init__(self) -> None:
         width = len(self.prior_factor)
-        self.weight_root = solve_triangular(self.prior_factor, np.eye(width), lower=True)
         self.size = width + (self.intercept is not None)
         self.at = np.zeros(width)
         self.shapes: dict[str, tuple[int, ...]] = {"w": (width,)}
         self.sampled = ["w"]
-        self.report = np.eye(self.size)  # from the Gaussian block to the sites
         if self.intercept and self.intercept.at is not None:
             self.at = self.intercept.at
             self.shapes |= {"centred_intercept": (), "intercept": ()}
             self.sampled.append("centred_intercept")
-            self.report = np.vstack([self.report, np.append(-self.at, 1)])
         elif self.intercept:
             self.shapes["intercept"] = ()
             self.sampled.append("intercept")
         self.y_origin = float(self.y[0])  # taken out first, so that a large offset costs no digits
         self.reduced = reduce_rows(self._rows, len(self.y), width + 2)
+        self.flops, self.held = 4 * self.size**3 + 1e4, self.size**2  # for each setting
+
+    @cached_property
+    def weight_root(self) -> Array:
+        return solve_triangular(self.prior_factor, np.eye(len(self.at)), lower=True)
+
+    def sites(self, block: Array) -> Array:
+        """Along a last axis: the Gaussian block, and then any intercept that follows from it."""
+        if "centred_intercept" not in self.shapes:
+            return block
+        return np.concatenate([block, block @ np.append(-self.at, 1)[:, None]], axis=-1)
 
     def _rows(self, block: slice) -> Array:
         target = self.y[block] - self.y_origin
@@ -203,7 +152,31 @@ class _Problem:
 
     def log_evidence(self, learnt: Values) -> Array:
         parts = (
-            self.solve({name: value[block] for name, value in learnt.items()}).log_evidence
-            for block in blocks(len(self.values(learnt)[0]), self.size**2)
+            self._log_evidence({name: value[block] for name, value in learnt.items()})
+            for block in blocks(len(self.values(learnt)[0]), self.held)
         )
         return np.concatenate(list(parts))
+
+    def _log_evidence(self, learnt: Values) -> Array:
+        return self.solve(learnt).log_evidence
+
+    def gaussians(self, learnt: Values) -> Gaussians:
+        mean, triangle, _ = self.solve(learnt)
+        factor = np.linalg.solve(triangle, np.eye(self.size))
+        return Gaussians(self.sites(mean), self.sites(factor.mT).mT)
+
+    def shared_axes(self, nodes: Settings) -> SharedAxes | None:
+        return None
+
+    def log_density(self, setting: Values, point: Array) -> float:
+        """Of the Gaussian block, at one setting."""
+        (mean,), (triangle,), _ = self.solve(setting)
+        scores = triangle @ (point - mean)
+        return float(_log_determinant(triangle) - (scores @ scores + self.size * LOG_TAU) / 2)
+
+    def moments_at(self, design: Array) -> Moments:
+        def moments(learnt: Values) -> tuple[Array, Array]:
+            mean, triangle, _ = self.solve(learnt)
+            return mean @ design.T, np.sum(np.linalg.solve(triangle.mT, design.T) ** 2, axis=1)
+
+        return moments

@@ -22,6 +22,13 @@ class Gaussians(NamedTuple):
     factor: Array
 
 
+class SharedAxes(NamedTuple):
+    """Further spread, along axes that all the parts share. It spares each a square factor."""
+
+    axes: Array  # (scalars, axes)
+    sds: Callable[[Array], Array]  # indices of parts -> (parts, axes)
+
+
 def blocks(count: int, elements_each: int) -> Iterator[Array]:
     """Cut range(count) into blocks that are small enough to hold at once."""
     step = max(1, BLOCK_ELEMENTS // max(elements_each, 1))
@@ -34,16 +41,25 @@ def gaussian_mixture(
     weights: Array,
     parts: Callable[[Array], Gaussians],
     log_evidence: float,
+    shared: SharedAxes | None = None,
 ) -> Posterior:
     """Mix the Gaussians that `parts` returns for any block of indices into `weights`."""
     size = sum(map(math.prod, shapes.values()))
+    held = 8 * size if shared else size**2
     means, sds = np.empty((2, len(weights), size))
     within = np.zeros((size, size))
-    for block in blocks(len(weights), size**2):
+    for block in blocks(len(weights), held):
         means[block], factor = parts(block)
         sds[block] = np.linalg.norm(factor, axis=-1)
         weighted = np.hstack(list(factor * np.sqrt(weights[block])[:, None, None]))
         within += weighted @ weighted.T
+    if shared:
+        squares, mean_variances = shared.axes.T**2, 0.0
+        for block in blocks(len(weights), held):
+            variances = shared.sds(block) ** 2
+            sds[block] = np.sqrt(sds[block] ** 2 + variances @ squares)
+            mean_variances += weights[block] @ variances
+        within += shared.axes * mean_variances @ shared.axes.T
     heaviest = means[weights.argmax()]
     mean = heaviest + weights @ (means - heaviest)
     covariance = within + (means - mean).T * weights @ (means - mean)
@@ -52,10 +68,15 @@ def gaussian_mixture(
         chosen, repeats = np.unique(rng.choice(len(weights), count, p=weights), return_counts=True)
         draws = [
             centre + rng.standard_normal((repeat, factor.shape[1])) @ factor.T
-            for block in blocks(len(chosen), size**2)
+            for block in blocks(len(chosen), held)
             for centre, factor, repeat in zip(*parts(chosen[block]), repeats[block], strict=True)
         ]
-        return rng.permutation(np.concatenate(draws))
+        joined = np.concatenate(draws)
+        if shared:
+            owners = chosen.repeat(repeats)
+            for block in blocks(count, size):
+                joined[block] += rng.normal(0, shared.sds(owners[block])) @ shared.axes.T
+        return rng.permutation(joined)
 
     def cdf(thresholds: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -65,7 +86,11 @@ def gaussian_mixture(
 
 
 def gaussian_given_settings(
-    method: str, shapes: Shapes, settings: Settings, conditional: Callable[[Array], Gaussians]
+    method: str,
+    shapes: Shapes,
+    settings: Settings,
+    conditional: Callable[[Array], Gaussians],
+    shared: SharedAxes | None = None,
 ) -> Posterior:
     """Join learnt settings to the sites that are Gaussian given them, at each node."""
     count = settings.nodes.shape[1]
@@ -82,6 +107,7 @@ def gaussian_given_settings(
         weights,
         parts,
         settings.log_evidence,
+        shared and shared._replace(axes=np.pad(shared.axes, ((0, count), (0, 0)))),
     )
 
     def cdf(thresholds: Array) -> Array:

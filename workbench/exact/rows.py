@@ -17,5 +17,7 @@ def reduce_rows(rows: Callable[[slice], Array], count: int, width: int) -> Array
         return np.linalg.qr(rows(slice(None)), mode="r")
     for start in range(0, count, step):
         # LAPACK's update of a triangle by the rows below it.
-        triangle = lapack.dtpqrt(0, min(width, 16), triangle, rows(slice(start, start + step)))[0]
+        triangle = lapack.dtpqrt(
+            0, min(width, 16 + width // 32), triangle, rows(slice(start, start + step))
+        )[0]
     return triangle
