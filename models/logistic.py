@@ -1,7 +1,7 @@
 """Logistic and softmax regression, with or without flipped labels (CAM-1, WS-5 to WS-8)."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -40,6 +40,7 @@ from workbench.models.parts.settings import (
     setting,
 )
 from workbench.models.shortcuts.logistic import NonCentredWeights, SignedMargins, signed_columns
+from workbench.models.shortcuts.long_logistic import ExpandedMargins, expansion_of
 from workbench.results import Array, Tensor
 
 
@@ -148,11 +149,14 @@ class LogisticRegression(Model):
             )
         return [*(design_notes(X, centred=centred) if default else ()), *notes]
 
-    def shortcut(self, X: Array, y: Array) -> tuple[Story, dict[str, Array]] | None:
+    def shortcut(self, X: Array, y: Array) -> tuple[Story, dict[str, Any]] | None:
         correlated = self.prior_correlation is not None
         if self._outputs:
             return (NonCentredWeights(self), {"X": X, "y": y}) if correlated else None
         columns = signed_columns(X, y, getattr(self.intercept, "at", np.zeros(X.shape[1])))
+        expands = isinstance(self.intercept, Centred) and not self._flips
+        if expands and (expansion := expansion_of(columns)):
+            return ExpandedMargins(self), {"columns": columns, "expansion": expansion}
         story = SignedMargins(self, self._flips, float(columns.shape[1] - len(X)))
         return NonCentredWeights(story) if correlated else story, {"columns": columns}
 

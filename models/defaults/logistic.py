@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, special
 
-from workbench.exact.mixture import blocks
 from workbench.models.defaults.scales import WEAK
 from workbench.models.defaults.separation import is_separable
 from workbench.models.defaults.whitening import PrincipalAxes, sd_and_correlation, triangular_root
@@ -18,6 +17,7 @@ from workbench.results import Array
 WIDTH = 2.0
 USUAL_EPSILON = 0.05  # stands for a flip rate that is not known
 MOST_STEPS = 60
+CACHED_ELEMENTS = 2**16
 NO_INFORMATION = 1e-8  # a row, along a whitened direction
 STEP_NATS = 4.0  # for each weight: what a wide prior's volume adds to the evidence for a step
 
@@ -30,6 +30,12 @@ class LogisticPrior(NamedTuple):
     at: Array
     level_sd: float
     unbounded: bool  # whether the likelihood leaves some direction to the prior
+
+
+class Maximum(NamedTuple):
+    weights: Array
+    margins: Array  # each row's signed logit
+    information: Array
 
 
 def unit_information_prior(
@@ -67,7 +73,7 @@ def _against_the_rest(
     """
     flips = USUAL_EPSILON if epsilon is None else epsilon
     signs = 2.0 * own - 1
-    margins, information = _fisher_scoring(design, signs, offset, flips)
+    _, margins, information = fisher_scoring(design, signs, offset, flips)
     precisions, directions = np.linalg.eigh(information / len(design))
     free = precisions < NO_INFORMATION
     if flips:
@@ -105,10 +111,9 @@ def _step_competes(margins: Array, epsilon: float | None, size: int) -> bool:
     return _log_likelihood(1e9 * margins, epsilon) > smooth - allowance
 
 
-def _fisher_scoring(
-    design: Array, signs: Array, offset: float, epsilon: float
-) -> tuple[Array, Array]:
-    """Maximise the likelihood. Return each row's signed logit, and the information there."""
+def fisher_scoring(design: Array, signs: Array, offset: float, epsilon: float) -> Maximum:
+    """Maximise the likelihood."""
+    weights = np.zeros(design.shape[1])
     margins, ridge = signs * offset, 1e-15 * len(design) * np.eye(design.shape[1])
     best = _log_likelihood(margins, epsilon)
     for _ in range(MOST_STEPS):
@@ -122,9 +127,9 @@ def _fisher_scoring(
             break
         change = signs * (design @ step)
         while (reached := _log_likelihood(margins + change, epsilon)) < best - 1e-6:
-            change /= 2
-        margins, best = margins + change, reached
-    return margins, information
+            step, change = step / 2, change / 2
+        weights, margins, best = weights + step, margins + change, reached
+    return Maximum(weights, margins, information)
 
 
 def _log_likelihood(margins: Array, epsilon: float) -> float:
@@ -134,7 +139,9 @@ def _log_likelihood(margins: Array, epsilon: float) -> float:
 
 
 def _gram(design: Array, weights: Array) -> Array:
-    parts = (design[rows] * np.sqrt(weights[rows, None]) for rows in blocks(*design.shape))
+    step = max(CACHED_ELEMENTS // design.shape[1], design.shape[1])
+    blocks = (slice(start, start + step) for start in range(0, len(design), step))
+    parts = (design[rows] * np.sqrt(weights[rows, None]) for rows in blocks)
     return np.asarray(sum(part.T @ part for part in parts))
 
 

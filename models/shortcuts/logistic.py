@@ -14,13 +14,16 @@ from workbench.models.shortcuts.story_priors import level_in, priors_of
 from workbench.results import Array, Tensor
 
 BLOCK = 32  # rows that share one logarithm
+CACHED_ROWS = 2048  # rows become columns quickly only while they fit the processor's cache
 
 
 def signed_columns(X: Array, y: Array, origin: Array) -> Array:
     """Return t (x - origin, 1) as columns, with t = ±1, padded with zeros to whole blocks."""
     columns = np.zeros((X.shape[1] + 1, -(-len(X) // BLOCK) * BLOCK))
     signs = columns[-1, : len(X)] = 2.0 * y - 1
-    np.multiply((X - origin).T, signs, out=columns[:-1, : len(X)])
+    for start in range(0, len(X), CACHED_ROWS):
+        block = slice(start, min(start + CACHED_ROWS, len(X)))
+        np.multiply((X[block] - origin).T, signs[block], out=columns[:-1, block])
     return columns
 
 

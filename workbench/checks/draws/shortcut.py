@@ -20,6 +20,7 @@ from workbench.stories.terms import Message, is_latent
 
 # The shortcut's own sites are tried at these distances from 0, some of them small in case of walls.
 REACHES = np.array([1.0, 1.0, 0.5, 0.2, 0.05, 0.0])
+GOLDEN = 0x9E3779B9
 
 
 def check_shortcut(model: Story, data: Data, draws: Values) -> list[Check]:
@@ -58,8 +59,10 @@ def _log_densities(both: tuple[Problem, Problem], point: tuple[Any, ...]) -> tup
     def nudged(value: Any) -> Any:
         if not isinstance(value, jax.Array) or value.dtype != float:
             return value
-        signs = jnp.cos(jnp.arange(value.size)).reshape(value.shape)
-        return value * (1 + nudge * signs * (value % 1 != 0))  # a count must stay whole
+        # Multiples of the golden ratio wrap round evenly, and cost far less than random numbers.
+        turns = jnp.arange(1, value.size + 1, dtype=np.uint32) * np.uint32(GOLDEN)
+        signs = turns.astype(np.int32).reshape(value.shape) / 2.0**31
+        return value * (1 + nudge * signs * (value != jnp.floor(value)))  # a count must stay whole
 
     def value_of(site: Message) -> Any:
         if site["name"] in draw or not is_latent(site):

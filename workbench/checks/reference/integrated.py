@@ -11,6 +11,7 @@ from workbench.checks.reference.node_mixture import NodeMixture
 from workbench.checks.reference.search import NO_START, scatter, starts_among
 from workbench.checks.reference.structure import (
     NOT_GAUSSIAN,
+    PROBES_PER_SCALAR,
     nonquadratic_scalars,
     nonquadratic_sites,
 )
@@ -21,6 +22,7 @@ from workbench.exact.settings import afford
 from workbench.results import NoReference
 
 MOST_PARAMETERS = 2000  # a dense covariance is factorised several times
+TRIALS = 64
 USUAL_EVALUATIONS = (10, 3_000, 15_000, 80_000)  # with 0 to 3 integrated scalars, search included
 
 
@@ -28,13 +30,14 @@ class Integration:
     """Finds the scalars to integrate, and the nominal `seconds` that doing so usually takes."""
 
     def __init__(self, density: BatchedDensity, *, vetted: bool = False) -> None:
-        if density.size > MOST_PARAMETERS:
+        probing = (TRIALS + PROBES_PER_SCALAR * density.size) * density.values.seconds
+        if density.size > MOST_PARAMETERS or probing > density.work.left:
             raise OverBudget
         # A vetted model never packs a scale in with the weights, so nothing need be compiled.
         nonquadratic = np.isin(density.owners, list(nonquadratic_sites(density)))
         if vetted and nonquadratic.sum() > MOST_COORDINATES:
             raise NoReference(NOT_GAUSSIAN)
-        trials = scatter(density.location, 64)
+        trials = scatter(density.location, TRIALS)
         log_densities = density.log_densities(trials)
         if not np.isfinite(log_densities).any():
             raise NoReference(NO_START)

@@ -11,6 +11,8 @@ from workbench.exact.quadrature import MOST_COORDINATES
 from workbench.results import Array, NoReference
 
 STEPS = np.array([1e-3, 1.0, 30.0, 1e3, 1e6])
+OFFSETS = np.outer(STEPS, [-1.0, 0.0, 1.0, 2.0])
+PROBES_PER_SCALAR = OFFSETS.size
 NONLINEAR = {"exp", "log", "log1p", "logistic", "tanh", "erf", "abs", "max", "min", "reduce_max"}
 NONLINEAR |= {"lt", "le", "gt", "ge"}
 CALLS = {"jit", "custom_jvp_call", "closed_call"}
@@ -56,12 +58,11 @@ def _follow(jaxpr: Jaxpr, inputs: list[Sites]) -> list[Sites]:
 
 def nonquadratic_scalars(density: BatchedDensity, base: Array) -> list[int]:
     """The scalars along whose own axis the log density is not a parabola."""
-    offsets = np.outer(STEPS, [-1.0, 0.0, 1.0, 2.0])
     nonquadratic = []
     for index in range(density.size):
-        points = np.tile(base, (offsets.size, 1))
-        points[:, index] += offsets.ravel()
-        log_densities = density.log_densities(points).reshape(offsets.shape)
+        points = np.tile(base, (OFFSETS.size, 1))
+        points[:, index] += OFFSETS.ravel()
+        log_densities = density.log_densities(points).reshape(OFFSETS.shape)
         with np.errstate(invalid="ignore"):
             third = np.abs(np.diff(log_densities, 3)[:, 0]) / (
                 1 + np.abs(log_densities).max(axis=1)
