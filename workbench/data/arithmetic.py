@@ -74,7 +74,10 @@ def _tolerance(shown: Array) -> Array:
 
 
 def _sums_and_counts(columns: Sequence[Array] | Array) -> Array:
-    present = ((column, np.isfinite(column)) for column in columns)
-    return np.array(
-        [(column.sum(where=mask), np.count_nonzero(mask)) for column, mask in present]
-    ).T
+    def of(column: Array) -> tuple[float, int]:
+        if np.isfinite(total := column.sum()):  # so nothing is missing
+            return total, len(column)
+        present = np.isfinite(column)
+        return column.sum(where=present), int(np.count_nonzero(present))
+
+    return np.array([of(column) for column in columns]).T

@@ -20,7 +20,7 @@ from workbench.data.values import (
 )
 from workbench.results import Array, Values
 
-BLOCK_ROWS = 8192  # columns become rows quickly only while they fit the processor's cache
+BLOCK_ROWS = 4000  # columns become rows quickly only while they fit the processor's cache
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class Encoding:
         for start in range(0, len(kept), BLOCK_ROWS):
             block = slice(start, start + BLOCK_ROWS)
             parts = [entry.expand(columns[entry.name].values[block]) for entry in self.inputs]
-            part = np.vstack(parts).T[kept[block]]
+            part = np.vstack(parts).T[... if kept[block].all() else kept[block]]
             X[done : done + len(part)] = part
             done += len(part)
         return X

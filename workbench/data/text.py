@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,8 +20,10 @@ from workbench.results import Array
 SEPARATORS = "\t;|,"  # a tie goes to the first, since a comma may be a decimal mark
 USUAL_DECIMALS = {",": ".", " ": ".", ";": ","}
 TEXT = pd.ArrowDtype(pa.string())  # smaller than pandas' own text
+CACHED_BYTES = 2**18
 TOP_LINES = re.compile(rb"(?:[^\r\n]*+(?:\r\n?|\n|\Z)){0,%d}" % grid.TOP_ROWS)
 
+type Options = dict[str, Any]
 type Block = tuple[Array, pa.Table]  # rows with equally many cells, and their positions in the file
 
 
@@ -28,7 +31,7 @@ def read_text(
     path: Path, file: pa.NativeFile, wanted: Sequence[str], others: bool, encoding: str | None
 ) -> Cells:
     content = stored = file.read().removeprefix(codecs.BOM_UTF8)  # Arrow skips it too
-    limits.check_limit(str(path), content.count(b"\n") - 1, "lines of data", limits.MOST_ROWS)
+    limits.check_limit(str(path), _count_line_ends(content) - 1, "lines of data", limits.MOST_ROWS)
     content = _as_utf8(path, content, encoding)
     separator, top = _find_separator(content, wanted)
     position = grid.find_header(top, wanted).position
@@ -42,7 +45,9 @@ def read_text(
     # A long file is read again, rather than held beside its columns.
     file = file if content == stored else pa.BufferReader(content)
     del content, stored
-    blocks = _split(file, separator, width)
+    blocks = (not long_cells and _split_evenly(file, separator, width)) or _split(
+        file, separator, width
+    )
     lines = _lines(sum(len(rows) for rows, _ in blocks), long_cells)
     parts = [_below(position, block, lines) for block in blocks]
     header, notes = top[position], []
@@ -62,6 +67,15 @@ def read_text(
     return grid.gather(header, body, wanted, others, "line", USUAL_DECIMALS.get(separator), notes)
 
 
+def _count_line_ends(content: bytes) -> int:
+    """Three times faster than `bytes.count`."""
+    codes = np.frombuffer(content, np.uint8)
+    stretches = (
+        codes[start : start + CACHED_BYTES] for start in range(0, len(codes), CACHED_BYTES)
+    )
+    return sum(int(np.count_nonzero(stretch == ord("\n"))) for stretch in stretches)
+
+
 def _encoding_of(path: Path, content: bytes) -> str:
     from charset_normalizer import from_bytes
 
@@ -79,6 +93,8 @@ def _encoding_of(path: Path, content: bytes) -> str:
 
 
 def _as_utf8(path: Path, content: bytes, encoding: str | None) -> bytes:
+    if encoding is None and content.isascii() and b"\0" not in content:  # UTF-16 has zeros
+        return content
     known = encoding or _encoding_of(path, content)
     if encoding is None and known == "utf_8":
         return content
@@ -90,7 +106,7 @@ def _as_utf8(path: Path, content: bytes, encoding: str | None) -> bytes:
 
 def _find_separator(content: bytes, wanted: Sequence[str]) -> tuple[str, list[list[str]]]:
     """The separator under which the start of a file looks most like a table, and those rows."""
-    start = TOP_LINES.findall(content, 0, limits.MOST_ROW_BYTES)[0]
+    start = next(TOP_LINES.finditer(content, 0, limits.MOST_ROW_BYTES))[0]
     if not start.strip():
         raise ValueError("The file is empty.")
     tops = {separator: _rows(start, separator) for separator in SEPARATORS}
@@ -112,6 +128,30 @@ def _rows(content: bytes, separator: str) -> list[list[str]]:
     return [list(rows[position]) for position in sorted(rows)]
 
 
+def _parse(
+    file: pa.NativeFile, separator: str, width: int, reading: Options, parsing: Options
+) -> pa.Table:
+    names = [str(position) for position in range(width)]
+    return pyarrow.csv.read_csv(
+        file,
+        pyarrow.csv.ReadOptions(column_names=names, **reading),
+        pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False, **parsing),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+        ),
+    )
+
+
+def _split_evenly(file: pa.NativeFile, separator: str, width: int) -> list[Block] | None:
+    """On every core, if each line is a row of `width` cells."""
+    try:
+        # A stream of its own, since Arrow reads ahead even after it has failed.
+        table = _parse(file.get_stream(0, file.size()), separator, width, {}, {})
+    except pa.ArrowInvalid:
+        return None
+    return [(np.arange(len(table)), table)]
+
+
 def _split(file: pa.NativeFile, separator: str, width: int) -> list[Block]:
     """Split every row into cells. Arrow takes one width at a time, so others wait their turn."""
     positions: dict[int, list[int]] = defaultdict(list)
@@ -123,22 +163,11 @@ def _split(file: pa.NativeFile, separator: str, width: int) -> list[Block]:
         return "skip"
 
     def parse(file: pa.NativeFile, width: int) -> pa.Table:
-        names = [str(position) for position in range(width)]
         # Arrow numbers the rows that it sets aside only when it reads in one thread.
-        reading = pyarrow.csv.ReadOptions(
-            column_names=names, use_threads=False, block_size=limits.MOST_ROW_BYTES
-        )
-        parsing = pyarrow.csv.ParseOptions(
-            delimiter=separator,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
-        )
-        as_text = pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()), check_utf8=False
-        )
+        reading = {"use_threads": False, "block_size": limits.MOST_ROW_BYTES}
+        parsing = {"newlines_in_values": True, "invalid_row_handler": set_aside}
         try:
-            return pyarrow.csv.read_csv(file, reading, parsing, as_text)
+            return _parse(file, separator, width, reading, parsing)
         except pa.ArrowInvalid as error:
             limit = f"A row may have {limits.MOST_ROW_BYTES:,} bytes at most"
             raise ValueError(f"The file cannot be split into rows. {limit} ({error}).") from None

@@ -1,6 +1,7 @@
 """Decide what a column holds, and read it."""
 
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from workbench.data.missing import NO_VALUE
 from workbench.data.stored import distinct
 from workbench.results import Array
 
+MANY_ROWS, MOST_THREADS = 10_000, 8
 TRUTHS = {"true": 1.0, "false": 0.0}
 TRUTH_SPELLINGS = TRUTHS | {"yes": 1.0, "no": 0.0, "1": 1.0, "0": 0.0, "1.0": 1.0, "0.0": 0.0}
 NOUNS: dict[Kind, str] = {
@@ -44,12 +46,17 @@ def convert_plain_numbers(cells: Cells, names: Iterable[str], spelling: Spelling
     if not spelling.decimal and cells.usual_decimal == ".":
         decimal = None if cells.has_decimal_commas else "."
     blanks = [*NO_VALUE, *map(str.upper, NO_VALUE), *map(str.title, NO_VALUE), *spelling.missing]
-    for name in names:
+
+    def convert(name: str) -> None:
         column = cells.columns[name].infer_objects()
         if is_text(column) and (values := numbers.plain(column, decimal, blanks)) is not None:
             column = pd.Series(np.asarray(values), copy=False)
         cells.columns[name] = column
         pa.default_memory_pool().release_unused()
+
+    # Arrow lets go of the interpreter's lock, so columns are converted side by side.
+    with ThreadPoolExecutor(min(pa.cpu_count(), MOST_THREADS)) as pool:
+        list((pool.map if len(cells.places) > MANY_ROWS else map)(convert, names))
 
 
 def read_column(
