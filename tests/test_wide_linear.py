@@ -8,6 +8,7 @@ import workbench as wb
 from workbench.checks.draws.shortcut import check_shortcut
 from workbench.exact import linear_posterior
 from workbench.models import LinearRegression
+from workbench.models.defaults import whitening
 from workbench.models.shortcuts import wide_linear
 
 MODELS = {
@@ -60,6 +61,20 @@ def test_integrating_the_weights_out_keeps_the_density(name, rows, monkeypatch):
     if "centred_intercept" in draws:
         del draws["intercept"]
     assert [check.passed for check in check_shortcut(model, data, draws)] == [True] * 6
+
+
+@pytest.mark.parametrize("thinnest", [1, 1e-7])
+def test_many_columns_get_the_same_default_prior_as_few(thinnest, monkeypatch):
+    X, y = problem(30, 8)
+    X[:, 0] = X[:, 1] + thinnest * np.random.default_rng(0).normal(size=30)
+    by_svd = whitening.PrincipalAxes.of(X, y)
+    monkeypatch.setattr(whitening, "MANY_COLUMNS", 0)
+    squared = whitening.PrincipalAxes.of(X, y)
+    np.testing.assert_allclose(squared.noise_sds, by_svd.noise_sds, 1e-9)
+    for ours, theirs in zip(
+        *(whitening.g_prior(each, 1) for each in (squared, by_svd)), strict=True
+    ):
+        np.testing.assert_allclose(ours, theirs, 1e-9, 1e-9)
 
 
 @pytest.mark.slow

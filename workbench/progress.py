@@ -128,4 +128,5 @@ def _draw(tasks: list[_Task], delay: float, finished: threading.Event) -> None:
             line.bar_format = with_total if last.total else without
             line.refresh()
             if finished.wait(REDRAWN_EVERY):
+                line.clear()
                 return

@@ -21,7 +21,7 @@ ROUNDING = 1e-14  # an axis this thin, beside the size of its columns' values, i
 THICK = 1e-4  # an axis this wide survives being squared
 CLEAR = 3.5  # standard errors
 FEWEST_SPARE_ROWS = 5  # and one for each output; with fewer, the noise keeps its prior's tail
-FEW_COLUMNS = 8
+FEW_COLUMNS, MANY_COLUMNS = 8, 200
 FIRST_ROWS = 1000
 
 
@@ -48,14 +48,14 @@ class PrincipalAxes:
             return np.hstack([standard, outputs[block] - origin])
 
         R = reduce_rows(rows, count, size + outputs.shape[1]) / np.sqrt(count)
-        left, lengths, right = np.linalg.svd(R[:, :size])
+        left, lengths, right = _singular(R[:, :size])
         sds = np.pad(lengths, (0, size - len(lengths)))
         magnitudes = np.sqrt(size) + np.abs(columns.centre) / columns.spread
         spanned = sds > ROUNDING * np.abs(right) @ magnitudes
         spare_rows = count - int(spanned.sum()) - centred
         along = np.pad(left.T @ R[:, size:], ((0, size), (0, 0)))
         explained = along[:size] * spanned[:, None]
-        left_over = np.maximum(np.sum(along**2, axis=0) - np.sum(explained**2, axis=0), 0)
+        left_over = np.maximum(np.sum(R[:, size:] ** 2, axis=0) - np.sum(explained**2, axis=0), 0)
         clear = explained**2 * spare_rows > CLEAR**2 * left_over
         sds = np.where(spanned, sds, 1.0)
         noise_sds = np.sqrt(left_over * count / max(spare_rows, 1))
@@ -89,6 +89,16 @@ class PrincipalAxes:
         """As (column, axis), in the columns' units: each moves the output by an sd of 1."""
         standard = np.eye(len(self.sds)) if self.saturated else self.directions / self.sds
         return np.asarray(standard / self.columns.spread[:, None])
+
+
+def _singular(R: Array) -> tuple[Array, Array, Array]:
+    """The SVD. With many columns and no thin axis, squaring loses little and saves seconds."""
+    if len(R) >= R.shape[1] > MANY_COLUMNS:
+        squares, axes = np.linalg.eigh(R.T @ R)
+        if squares[0] > THICK * squares[-1]:
+            lengths, axes = np.sqrt(squares[::-1]), axes[:, ::-1]
+            return R @ axes / lengths, lengths, axes.T
+    return np.linalg.svd(R)
 
 
 def triangular_root(root: Array) -> Array:

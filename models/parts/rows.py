@@ -15,7 +15,7 @@ BLOCK_ELEMENTS = 2**17  # stays in cache
 
 def reduce_rows(rows: Callable[[slice], Array], count: int, width: int) -> Array:
     """Return R from a QR of the (count, width) matrix A whose blocks `rows` gives: R'R = A'A."""
-    step = max(BLOCK_ELEMENTS // width, 4 * width)
+    step = max(BLOCK_ELEMENTS // width, 2 * width)
     triangle = np.empty((0, width))
     for start in range(0, count, step):
         block = rows(slice(start, start + step))

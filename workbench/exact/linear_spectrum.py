@@ -15,6 +15,8 @@ from workbench.exact.mixture import Gaussians, SharedAxes
 from workbench.exact.settings import Settings
 from workbench.results import Array, Values
 
+WELL_CONDITIONED = 1e-4
+
 
 class Conditioned(NamedTuple):
     """For each setting: the intercept b, and then a | b ~ N(mean - slope (b - E b), sd²)."""
@@ -27,17 +29,27 @@ class Conditioned(NamedTuple):
     log_evidence: Array
 
 
+def _singular(design: Array) -> tuple[Array, Array, Array]:
+    """The SVD, with every right vector. A well-conditioned design's comes sooner by squaring."""
+    if len(design) >= design.shape[1]:
+        squares, axes = np.linalg.eigh(design.T @ design)
+        if squares[0] > WELL_CONDITIONED * squares[-1]:
+            return design @ axes / np.sqrt(squares), np.sqrt(squares), axes.T
+    return np.linalg.svd(design, full_matrices=len(design) < design.shape[1])
+
+
 class WideProblem(Problem):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.flops, self.held = 200 * self.size, 16 * self.size
-        left, lengths, self.right = np.linalg.svd(self.reduced[:, :-2] @ self.prior_factor)
+        design, columns = self.reduced[:, :-2] @ self.prior_factor, self.reduced[:, -2:]
+        left, lengths, self.right = _singular(design)
         self.axes = self.prior_factor @ self.right.T
-        size = max(len(left), len(self.axes))
-        self.lengths, self.ones, self.targets = (
-            np.pad(each, (0, size - len(each)))
-            for each in (lengths, *self.reduced[:, -2:].T @ left)
-        )
+        # What lies at right angles to the design counts as two more axes, of no length.
+        along, spare = left.T @ columns, np.zeros((len(self.axes) - len(lengths), 2))
+        beside = np.linalg.qr(columns - left @ along, mode="r")
+        self.ones, self.targets = np.vstack([along, spare, beside]).T
+        self.lengths = np.pad(lengths, (0, len(self.ones) - len(lengths)))
 
     def condition(self, learnt: Values) -> Conditioned:
         scale, noise, offset = (each[:, None] for each in self.values(learnt))
