@@ -8,6 +8,7 @@ from numpyro import handlers
 
 from workbench.contract import Story
 from workbench.models.parts.linear import Intercept
+from workbench.results import Tensor
 
 
 def priors_of(
@@ -27,6 +28,6 @@ def priors_of(
     return {name: site["value"] for name, site in sites.items()}
 
 
-def level_in(values: Mapping[str, jax.Array], intercept: Intercept) -> jax.Array:
+def level_in(values: Mapping[str, Tensor], intercept: Intercept) -> jax.Array:
     """The intercept, or the centred intercept of a model that has one."""
     return jnp.asarray(values.get("centred_intercept", values.get("intercept", intercept)), float)

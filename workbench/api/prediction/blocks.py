@@ -57,7 +57,7 @@ class Blocks:
             return self._average(function, by_row, chosen)
 
         def along_axis(predictor: Predictor, axis: Draw, *rows: Any) -> Any:
-            def at(values: Values, step: jax.Array) -> Any:
+            def at(values: Values, step: Any) -> Any:
                 # Each point has its own random numbers, so that a simulated result is not trusted.
                 keys = jax.tree.map(lambda key: key + step, axis[1:])
                 return function(predictor, Draw(values, *keys), *rows)
