@@ -16,6 +16,7 @@ from workbench.sampling import plain_loops
 from workbench.sampling.adaptation import newton
 from workbench.sampling.nuts import loop
 from workbench.sampling.nuts.state import Chain, Geometry, RunOptions, mode_slots
+from workbench.sampling.nuts.student import KNOTS
 from workbench.sampling.target import Operands, Program, Target
 from workbench.stories.sites import flatten
 
@@ -45,7 +46,8 @@ class Compiled:
         vector, number = _floats(size), _floats()
         modes = [_floats(slots, *[size] * rank) for rank in (0, 0, 1, 2, 2)]
         scale = _floats(size, size) if program.dense else vector
-        geometry = Geometry(vector, scale, scale if program.propose else _floats(0), *modes)
+        bend = _floats(size * program.suits_fitted_student, len(KNOTS))
+        geometry = Geometry(vector, scale, bend, scale if program.propose else _floats(0), *modes)
         key = jax.ShapeDtypeStruct((2,), np.uint32)
         chain = Chain(vector, vector, key, number, number, number, _floats(5))
         return self._compile(loop.advance, geometry, _floats(len(RunOptions._fields)), chain)

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from workbench.results import Array, Values
+from workbench.results import Values
 from workbench.runtime import in_float64
+from workbench.sampling.adaptation.stand_in import sticks
 from workbench.sampling.adaptation.start import start_chains
 from workbench.sampling.adaptation.thinning import further_thinning
 from workbench.sampling.adaptation.warmup import (
     ADAPTED,
     FIRST_WINDOW,
+    FITTED,
     SETTLING,
     tune_without_trial,
     warm_up,
@@ -27,8 +29,6 @@ CAREFUL_ACCEPTANCE = (0.95, 0.99, 0.998)
 LEAST_ACCEPTANCE = 0.55
 CHEAP_STAND_IN = 10  # with one this much cheaper, small steps cost less than a second attempt
 RETRY_COST = 3e11  # no further attempt after one that costs this much
-LONGEST_REJECTION = 40  # a longer stay shows a tail heavier than the stand-in's
-LONG_REJECTION, LONG_SHARE = 7, 0.008  # so do many shorter ones, which ruin the tails' ESS
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class Sampler:
         """
         chains, records = self._chains, self._attempt(count, retry)
         # A run that diverged needs more than length, and a nearly Gaussian one needs nothing.
-        doubtful = self._route == ADAPTED or chains.target.program.layout
+        doubtful = self._route in (ADAPTED, FITTED) or chains.target.program.layout
         extends = retry and doubtful and not records["diverging"].any()
         if extends and (factor := further_thinning(chains, records)) > 1:
             earlier = records.table[:, factor - 1 :: factor]
@@ -116,7 +116,7 @@ class Sampler:
                 with self._bar.stage("divergences: finding a smaller step"):
                     chains.run(FIRST_WINDOW, acceptance)
                 chains.step_size = min(chains.step_size, 0.7 * previous)
-            elif retry and chains.student and _sticks(records["corrected"]):
+            elif retry and chains.student and sticks(records["passed"]):
                 with self._bar.stage("warming up without the stand-in"):
                     self._route = warm_up(chains, self._target_accept, allow_student=False)
             else:
@@ -124,10 +124,8 @@ class Sampler:
 
     def _next_acceptance(self, count: int) -> float | None:
         """The target of the attempt that a divergence would bring, if one can be afforded."""
-        chains, program = self._chains, self._chains.target.program
-        followed = program.stand_in or program
-        transitions = count * len(chains.points) * chains.thinning
-        if transitions * (chains.mean_steps * followed.cost + program.cost) > RETRY_COST:
+        chains = self._chains
+        if count * len(chains.points) * chains.thinning * chains.transition_cost > RETRY_COST:
             return None
         if chains.mean_steps > 2 ** (MAX_TREE_DEPTH - 1):  # a smaller step would go less far
             return None
@@ -150,7 +148,7 @@ class Sampler:
             "step_size": np.full(steps.shape, self._chains.step_size),
         }
         if self._chains.student or program.stand_in:
-            statistics["stand_in_rejected"] = records["corrected"] > 0
+            statistics["stand_in_rejected"] = records["passed"] == 0
         if any(self._chains.jumps) or program.propose:
             statistics["jumped"] = records["jumped"] > 0
         return Draws(values, statistics)
@@ -159,12 +157,6 @@ class Sampler:
 def _goes_badly(records: Records) -> bool:
     """Whether a posterior that looked Gaussian needs a trial run after all."""
     return bool(records["diverging"].any() or records["acceptance_rate"].mean() < LEAST_ACCEPTANCE)
-
-
-def _sticks(rejected: Array) -> bool:
-    runs = np.diff(np.flatnonzero(np.pad(rejected, ((0, 0), (1, 1))) == 0)) - 1
-    share = runs[runs >= LONG_REJECTION].sum() / rejected.size
-    return bool(runs.max() > LONGEST_REJECTION or share > LONG_SHARE)
 
 
 class _ProgressBar:

@@ -25,6 +25,8 @@ from workbench.stories.tracing import PROGRAMS_KEPT, Memo, Traced, reads_no_glob
 type Operands = dict[str, Sequence[Any]]
 
 COSTLY = 15_000  # the `cost` above which one density is cheaper than a trajectory of gradients
+WORTH_FITTING = 1000  # the `cost` below which a gradient is as cheap as a step of NUTS itself
+MOST_FITTED, MOST_FOLLOWED = 16, 4000  # parameters under a fitted stand-in; and in a hierarchy
 ALWAYS_DENSE = 400  # parameters; above this a dense metric must be cheap beside the density
 NEVER_DENSE = 4000
 
@@ -72,11 +74,21 @@ class Program:
         return self.size <= ALWAYS_DENSE or (affordable and not self.layout)
 
     @property
-    def suits_student(self) -> bool:
-        """Whether a Student-t stand-in could pay: gradients are costly, and there is no other."""
+    def suits_laplace_student(self) -> bool:
+        """Whether gradients are so costly that a Student-t stand-in at the mode comes first."""
         # In more dimensions, more of its moves are rejected.
         costly = self.cost >= COSTLY * max(1, self.size / 8)
         return costly and self.size <= 100 and not (self.stand_in or self.layout)
+
+    @property
+    def suits_fitted_student(self) -> bool:
+        """Whether a stand-in that is fitted to a trial run could pay."""
+        few = self.size <= (MOST_FOLLOWED if self.layout else MOST_FITTED)
+        return few and self.cost >= WORTH_FITTING and not (self.stand_in or self.propose)
+
+    @property
+    def suits_student(self) -> bool:
+        return self.suits_laplace_student or self.suits_fitted_student
 
     def hoist(self, operands: Operands) -> Operands:
         parts = {name: part for name in operands if (part := getattr(self, name, None))}

@@ -18,7 +18,7 @@ SLOWEST = 16  # columns that are looked at closely
 
 def choose_thinning(chains: Chains, points: Array) -> None:
     """Before sampling, from the whitened points of a trial run."""
-    affordable = THINNED_DRAW_COST / (chains.mean_steps * chains.target.program.cost)
+    affordable = THINNED_DRAW_COST / chains.transition_cost
     thinning = min(_thinning_for(points), affordable)
     if thinning >= 2 and chains.target.identified:
         # A network's weights wander slowly, while the outputs that matter may mix well.
@@ -28,8 +28,8 @@ def choose_thinning(chains: Chains, points: Array) -> None:
 
 def further_thinning(chains: Chains, records: Records) -> int:
     """After sampling: how many times longer the run should be, if too few draws were effective."""
-    transition = chains.mean_steps * chains.target.program.cost
-    affordable = min(FURTHER_DRAW_COST / transition, 2 * MOST_THINNING) // chains.thinning
+    most = min(FURTHER_DRAW_COST / chains.transition_cost, 2 * MOST_THINNING)
+    affordable = most // chains.thinning
     if affordable < 2 or records.table.shape[1] < 10 * BATCHES:
         return 1
     series = _mattering(chains.target, records)

@@ -3,13 +3,19 @@
 import numpy as np
 
 from workbench.results import Array
+from workbench.sampling.adaptation.stand_in import (
+    covers_tails_of_mode,
+    leave_stand_in,
+    try_fitted_stand_in,
+    try_stand_in,
+)
 from workbench.sampling.adaptation.thinning import choose_thinning
 from workbench.sampling.compiled import log_densities
 from workbench.sampling.nuts.chains import Chains, Metric, Records
 from workbench.sampling.nuts.transition import MAX_TREE_DEPTH, SHALLOW_TREE_DEPTH
-from workbench.sampling.nuts.whitened import log_student
 
-STUDENT, LAPLACE, ADAPTED = "Student-t stand-in", "Laplace whitening", "adapted metric"
+STUDENT, FITTED = "Student-t stand-in", "fitted Student-t stand-in"
+LAPLACE, ADAPTED = "Laplace whitening", "adapted metric"
 PROBES = 32
 NEARLY_GAUSSIAN = 0.35  # the sd, over Laplace draws, of the log density less Laplace's
 FIRST_WINDOW = 100
@@ -34,16 +40,19 @@ def tune_without_trial(chains: Chains) -> str | None:
 
 def warm_up(chains: Chains, target_accept: float | None, *, allow_student: bool = True) -> str:
     """Tune the chains by trial runs, and return the name of the route that they will take."""
-    chains.student = allow_student and _student_is_promising(chains)
-    if chains.student:
-        records = chains.run(FIRST_WINDOW // 2, 0.8)
-        if records["corrected"].mean() < 0.4:
-            _shorten_trajectories(chains)
-            return STUDENT
-        chains.student = False
+    leave_stand_in(chains)
+    program = chains.target.program
+    fittable = program.suits_fitted_student and (program.layout or _has_one_mode(chains))
+    fittable, costly = allow_student and fittable, program.layout or program.suits_laplace_student
+    if fittable and costly and try_fitted_stand_in(chains):
+        return _with_short_trajectories(chains, FITTED)
+    if allow_student and _student_is_promising(chains) and try_stand_in(chains, chains.metric):
+        return _with_short_trajectories(chains, STUDENT)
 
     # Under a poor metric, whole trajectories would cost more than all the rest of the run.
     records = chains.run(FIRST_WINDOW, target_accept or 0.8, shallow=True)
+    if fittable and not costly and _is_awkward(chains, records) and try_fitted_stand_in(chains):
+        return _with_short_trajectories(chains, FITTED)
     if chains.target.program.layout and (route := _tune_followed(chains, records, target_accept)):
         return route
     route = LAPLACE
@@ -62,6 +71,15 @@ def warm_up(chains: Chains, target_accept: float | None, *, allow_student: bool 
         chains.set_geometry(chains.metric, [own[:1] for own in chains.modes])
     choose_thinning(chains, _trial(chains, records)[0])
     return route
+
+
+def _with_short_trajectories(chains: Chains, route: str) -> str:
+    _shorten_trajectories(chains)
+    return route
+
+
+def _is_awkward(chains: Chains, records: Records) -> bool:
+    return records["diverging"].any() or not _is_white(chains, records)
 
 
 def _tune_followed(chains: Chains, records: Records, target_accept: float | None) -> str | None:
@@ -110,15 +128,8 @@ def _has_one_mode(chains: Chains) -> bool:
 
 
 def _student_is_promising(chains: Chains) -> bool:
-    """Whether gradients are costly, with one mode and no tail heavier than the stand-in's."""
-    program, modes = chains.target.program, chains.modes
-    if not program.suits_student or not _has_one_mode(chains):
-        return False
-    axes = np.eye(program.size)
-    probes = np.concatenate([reach * axes for reach in (-8, -4, 4, 8)])
-    log_density = log_densities(chains.target, chains.metric.position(probes))[0]
-    log_ratio = log_density - modes[0][0].log_peak - log_student(probes)
-    return bool(np.max(log_ratio) < 3)
+    suits = chains.target.program.suits_laplace_student
+    return suits and _has_one_mode(chains) and covers_tails_of_mode(chains)
 
 
 def _trial(chains: Chains, records: Records) -> tuple[Array, Array]:

@@ -12,30 +12,40 @@ from workbench.runtime import in_parallel, on_device
 from workbench.sampling.adaptation.modes import Mode
 from workbench.sampling.compiled import compile_target
 from workbench.sampling.nuts.state import STATISTICS, Chain, Geometry, RunOptions, mode_slots
-from workbench.sampling.target import Target
+from workbench.sampling.nuts.student import KNOTS, bent, unbent
+from workbench.sampling.target import Program, Target
 
 SECONDS_PER_CALL = 0.2
 FIRST_CALL_COST = 2e8
+STUDENT_STEP_COST = 10  # for each coordinate
 
 
 @dataclass(frozen=True)
 class Metric:
-    """z = centre + scale u, where `scale` is a matrix or, in high dimension, its diagonal."""
+    """z = centre + scale u, where `scale` is a matrix or, in high dimension, its diagonal.
+
+    Under a fitted Student-t stand-in, u is bent first.
+    """
 
     centre: Array
     scale: Array
+    bend: Array | None = None
 
     def position(self, u: Array) -> Array:
+        u = u if self.bend is None else bent(u, self.bend)[0]
         return self.centre + (u @ self.scale.T if self.scale.ndim == 2 else u * self.scale)
+
+    def log_bend(self, u: Array) -> Array | float:
+        """The log Jacobian of the bend."""
+        return 0.0 if self.bend is None else bent(u, self.bend)[1]
 
     def inverse_scale(self) -> Array:
         return np.linalg.inv(self.scale) if self.scale.ndim == 2 else 1 / self.scale
 
     def whitened(self, z: Array) -> Array:
-        offset = z - self.centre
-        return (
-            np.linalg.solve(self.scale, offset.T).T if self.scale.ndim == 2 else offset / self.scale
-        )
+        offset, full = z - self.centre, self.scale.ndim == 2
+        u = np.linalg.solve(self.scale, offset.T).T if full else offset / self.scale
+        return u if self.bend is None else unbent(u, self.bend)
 
 
 @dataclass(frozen=True)
@@ -74,14 +84,21 @@ class Chains:
         self._budget = FIRST_CALL_COST / (target.program.cost + metric.scale.size + 500)
         self.set_geometry(metric, modes)
 
+    @property
+    def transition_cost(self) -> float:
+        """In the units of `Program.cost`, as the last whole run went."""
+        program = self.target.program
+        if self.student:
+            return self.mean_steps * STUDENT_STEP_COST * program.size + program.cost
+        return self.mean_steps * (program.stand_in or program).cost + program.cost
+
     def set_geometry(self, metric: Metric, modes: list[list[Mode]]) -> None:
         """Change the whitening, and the modes that each chain jumps between."""
         self.metric, self.modes = metric, modes
         self.jumps = [len(own) > 1 and mode_slots(len(metric.centre)) > 0 for own in modes]
-        inverse = metric.inverse_scale() if self.target.program.propose else np.empty(0)
-        shared = on_device(_geometry(metric, inverse, []))
+        shared = on_device(_geometry(self.target.program, metric, []))
         self._geometries = [
-            on_device(_geometry(metric, inverse, own)) if jumps else shared
+            on_device(_geometry(self.target.program, metric, own)) if jumps else shared
             for own, jumps in zip(modes, self.jumps, strict=True)
         ]
 
@@ -148,9 +165,8 @@ class Chains:
         ]
 
 
-def _geometry(metric: Metric, inverse_scale: Array, modes: list[Mode]) -> Geometry:
-    size = len(metric.centre)
-    slots = mode_slots(size)
+def _geometry(program: Program, metric: Metric, modes: list[Mode]) -> Geometry:
+    size, slots = program.size, mode_slots(program.size)
     weights, log_peaks = np.zeros(slots), np.full(slots, -np.inf)
     centres, (scales, inverses) = np.zeros((slots, size)), np.zeros((2, slots, size, size))
     for slot, mode in enumerate(modes[:slots]):
@@ -163,4 +179,7 @@ def _geometry(metric: Metric, inverse_scale: Array, modes: list[Mode]) -> Geomet
         log_peaks[slot] = log_weight - np.linalg.slogdet(scales[slot])[1]
     shares = np.cumsum(weights)
     tables = shares / (shares[-1] if modes else 1), log_peaks, centres, scales, inverses
-    return Geometry(metric.centre, metric.scale, inverse_scale, *tables)
+    straight = np.zeros((size * program.suits_fitted_student, len(KNOTS)))
+    bend = straight if metric.bend is None else metric.bend
+    inverse_scale = metric.inverse_scale() if program.propose else np.empty(0)
+    return Geometry(metric.centre, metric.scale, bend, inverse_scale, *tables)

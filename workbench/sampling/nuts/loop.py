@@ -55,8 +55,8 @@ def _step(posterior: Whitened, transition: Transition, progress: _Progress) -> _
     key, transition_key, values_key = random.split(progress.chain.key, 3)
     chain, statistics, shift = transition(transition_key, progress.chain._replace(key=key))
     leapfrogs = progress.leapfrogs + statistics[STATISTICS.index("n_steps")] + options.proposals
-    # A thinned draw reports a divergence or a jump in any of its transitions.
-    sticky = jnp.array([name in ("diverging", "jumped") for name in STATISTICS])
+    # A thinned draw reports a divergence, a pass or a jump in any of its transitions.
+    sticky = jnp.array([name in ("diverging", "passed", "jumped") for name in STATISTICS])
     statistics = jnp.where(sticky, jnp.maximum(statistics, progress.earlier), statistics)
     keep = progress.skipped + 1 >= options.thinning
 

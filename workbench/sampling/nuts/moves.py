@@ -29,7 +29,7 @@ def metropolis_moves(
     All the kinds share one loop, so that the density is compiled once for them.
     """
     kinds = [
-        lambda key, index, chain: (after_nuts, after_nuts.energy - chain.energy),
+        lambda key, index, chain: _correct(posterior, chain, after_nuts),
         lambda key, index, chain: _jump(posterior.geometry, key, chain),
     ]
     if posterior.program.propose:
@@ -52,6 +52,11 @@ def metropolis_moves(
     end = Move.PROPOSE.value + posterior.options.proposals
     start = (first, chain, jnp.zeros(len(Move), bool))
     return lax.while_loop(lambda carry: carry[0] < end, move, start)[1:]
+
+
+def _correct(posterior: Whitened, chain: Chain, after_nuts: Chain) -> Proposal:
+    after, before = (end.energy + posterior.log_bend(end.u) for end in (after_nuts, chain))
+    return after_nuts, after - before
 
 
 def _moved_to(chain: Chain, u: jax.Array) -> Chain:

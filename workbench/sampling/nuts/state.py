@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import jax
 
-STATISTICS = ("lp", "energy", "n_steps", "acceptance_rate", "diverging", "corrected", "jumped")
+STATISTICS = ("lp", "energy", "n_steps", "acceptance_rate", "diverging", "passed", "jumped")
+# A move on a stand-in has "passed" if the Metropolis step accepts it.
 
 type Operand = Any  # a NumPy array on its way in, and a JAX array inside the loop
 
@@ -17,6 +18,7 @@ class Geometry(NamedTuple):
 
     centre: Operand
     scale: Operand
+    bend: Operand  # for a fitted Student-t stand-in; empty where there can be none
     inverse_scale: Operand  # for a model's own proposals; otherwise empty
     mode_shares: Operand  # cumulative, so that the last mode and any unused slot have 1
     mode_log_peaks: Operand  # the log density of each weighted Gaussian at its centre

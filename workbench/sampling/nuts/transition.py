@@ -44,7 +44,7 @@ def build_transition(posterior: Whitened, example: Chain) -> Transition:
         shortfall = options.target_accept - nuts.accept_prob
         after = lax.cond(options.adapting, _adapt_step, lambda chain, _: chain, after, shortfall)
         statistics = (after.log_density, nuts.energy, nuts.num_steps, nuts.accept_prob)
-        flags = (nuts.diverging, corrects & ~accepted[Move.CORRECT], accepted[Move.JUMP :].any())
+        flags = (nuts.diverging, ~corrects | accepted[Move.CORRECT], accepted[Move.JUMP :].any())
         return after, jnp.array([*statistics, *flags], float), nuts.z - chain.u
 
     return transition

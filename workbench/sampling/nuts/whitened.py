@@ -7,18 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from workbench.results import Array
 from workbench.sampling.nuts.state import Geometry, RunOptions
+from workbench.sampling.nuts.student import bent, log_student
 from workbench.sampling.target import Operands, Program
 
 SMALL_MATRIX = 32  # rows
-
-
-def log_student(u: jax.Array | Array) -> jax.Array:
-    """A Student-t stand-in. It needs more degrees of freedom to stay close in more dimensions."""
-    size = u.shape[-1]
-    freedom = max(8, 2 * size)
-    return -(freedom + size) / 2 * jnp.log1p(jnp.sum(u**2, axis=-1) / freedom)
 
 
 @dataclass(frozen=True)
@@ -37,7 +30,11 @@ class Whitened:
         return jnp.asarray(student | (self.program.stand_in is not None))
 
     def position(self, u: jax.Array) -> jax.Array:
-        return self.geometry.centre + self._scaled(u, transposed=False)
+        return self._unwhitened(bent(u, self.geometry.bend)[0] if self.geometry.bend.size else u)
+
+    def log_bend(self, u: jax.Array) -> jax.Array | float:
+        """The log Jacobian of the bend."""
+        return bent(u, self.geometry.bend)[1] if self.geometry.bend.size else 0.0
 
     def log_density(self, u: jax.Array) -> jax.Array:
         return self.program.log_density(self.operands, self.position(u))
@@ -47,13 +44,17 @@ class Whitened:
 
         def of_model(u: jax.Array) -> tuple[jax.Array, jax.Array]:
             followed = jax.value_and_grad(self.program.log_followed, argnums=1)
-            log_density, gradient = followed(self.operands, self.position(u))
+            # Only a Student-t is bent.
+            log_density, gradient = followed(self.operands, self._unwhitened(u))
             return -log_density, -self._scaled(gradient, transposed=True)
 
         if not self.program.suits_student:
             return of_model(u)
         of_student = jax.value_and_grad(lambda u: -log_student(u))
         return lax.cond(self.options.student, of_student, of_model, u)
+
+    def _unwhitened(self, u: jax.Array) -> jax.Array:
+        return self.geometry.centre + self._scaled(u, transposed=False)
 
     @cached_property
     def _diagonal(self) -> tuple[jax.Array, jax.Array]:
