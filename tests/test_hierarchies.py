@@ -11,7 +11,7 @@ from scipy import special, stats
 import workbench as wb
 from tests.support import assert_mean_is
 from workbench.runtime import in_float64
-from workbench.sampling.hierarchy.search import follow_scales
+from workbench.sampling.hierarchy.follow import follow_scales
 from workbench.sampling.target import make_target
 
 RNG = np.random.default_rng(0)

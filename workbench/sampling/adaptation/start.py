@@ -8,8 +8,10 @@ import numpy as np
 from workbench.results import Array
 from workbench.sampling.adaptation.modes import Mode, Starts, find_modes
 from workbench.sampling.compiled import log_densities
-from workbench.sampling.hierarchy.search import Followed, follow_scales
+from workbench.sampling.hierarchy.follow import follow_scales
+from workbench.sampling.hierarchy.search import Followed
 from workbench.sampling.nuts.chains import Chains, Metric
+from workbench.sampling.nuts.whitened import SMALL_MATRIX
 from workbench.sampling.target import Target
 
 
@@ -51,8 +53,10 @@ def _start_followed(
     assert target.program.layout is not None
     scales = target.program.layout.indices[0]
     centre, scale = np.zeros(size), np.ones(size)
-    centre[scales], scale[scales] = followed.t, followed.t_sd
+    centre[scales], scale[scales] = followed.t, np.linalg.norm(followed.t_scale, axis=1)
     metric = Metric(centre, np.diag(scale) if target.program.dense else scale)
+    if size <= SMALL_MATRIX:  # a larger one would slow every step
+        metric.scale[np.ix_(scales, scales)] = followed.t_scale
     points = metric.position(rng.standard_normal((count, size)))
     peak, *log_density = log_densities(target, np.vstack([centre, points]))[0]
     if not (np.isfinite(log_density).all() and _suits_laplace(peak - np.array(log_density), size)):

@@ -33,12 +33,14 @@ class Row(NamedTuple):
 class Frozen(NamedTuple):
     """The Gaussian's precision and linear part. Each array is to be summed over its first axis,
     whose entries grow with the scales by the powers in `Layout.exponents`, and then
-    as the entries of the correlated priors' precision matrices."""
+    as the entries of the correlated priors' precision matrices. In a table, an axis of nodes
+    comes before that."""
 
     log_scales: Operand
     blocks: Sequence[Sequence[Row]]  # only the first set is coupled to the shared coordinates
     shared_precision: Operand
     shared_linear: Operand
+    grid: Operand = None  # the evenly spaced values of the tabulated scale
 
 
 def log_scales(layout: Layout, t: Operand) -> Operand:
@@ -52,14 +54,18 @@ def position(
 ) -> tuple[jax.Array, jax.Array]:
     """Return the story's unconstrained vector at (t, u), and the log Jacobian."""
     t, blocks_u, shared_u = layout.split(point)
-    growth = jnp.exp(np.array(layout.exponents) @ (log_scales(layout, t) - frozen.log_scales))
+    frozen, weights = (
+        (frozen, 1.0) if layout.tabulated is None else _near(frozen, t[layout.tabulated])
+    )
+    rises = log_scales(layout, t) - frozen.log_scales
+    growth = weights * jnp.exp(rises @ np.array(layout.exponents).T)
     if layout.correlated:
         # A matrix that read more than t would make the Jacobian wrong, so all else is 0.
         entries = precisions(jnp.zeros_like(point).at[layout.indices[0]].set(t))
         growth = jnp.concatenate([growth, *(entries[name] for name, _ in layout.correlated)])
 
     def rescaled(parts: jax.Array) -> jax.Array:
-        return jnp.tensordot(growth, parts, 1)
+        return jnp.tensordot(growth, parts, growth.ndim)
 
     factors = [_eliminate(jax.tree.map(rescaled, block)) for block in frozen.blocks]
     diagonals = [row.own[0] for factor in factors for row in factor]
@@ -77,6 +83,18 @@ def position(
     blocks = [_substitute_back(*own, shared) for own in zip(factors, blocks_u, strict=True)]
     log_determinant = sum((jnp.log(each).sum() for each in diagonals), start=jnp.zeros(()))
     return layout.join(t, blocks, shared), -log_determinant
+
+
+def _near(table: Frozen, value: jax.Array) -> tuple[Frozen, jax.Array]:
+    """The three nearest nodes, and the weights of a quadratic B-spline. None is negative, so the
+    precision stays positive."""
+    grid = table.grid
+    place = jnp.clip((value - grid[0]) / (grid[1] - grid[0]), 0.5, len(grid) - 1.5)
+    nearest = jnp.clip(jnp.round(place).astype(int), 1, len(grid) - 2)
+    off = place - nearest
+    weights = jnp.array([(0.5 - off) ** 2 / 2, 0.75 - off**2, (0.5 + off) ** 2 / 2])
+    nodes = jax.tree.map(lambda part: jax.lax.dynamic_slice_in_dim(part, nearest - 1, 3), table)
+    return nodes, weights[:, None]
 
 
 def _eliminate(rows: Sequence[Row]) -> list[Row]:

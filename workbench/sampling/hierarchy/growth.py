@@ -24,6 +24,7 @@ class Powers(NamedTuple):
     exponents: Array  # those that occur, as (exponent, scale)
     entries: Array  # indices of those, as (term, column, column); the linear part comes last
     column_of: Array  # each coordinate's column of its site
+    inexact: list[int]  # the scales that change some curvature, but by no power
 
 
 def measure_powers(layout: Layout, probe: Probe, t: Array, rng: np.random.Generator) -> Powers:
@@ -58,7 +59,8 @@ def measure_powers(layout: Layout, probe: Probe, t: Array, rng: np.random.Genera
     column_of = np.zeros(size, int)
     for index, column in enumerate(columns):
         column_of[column] = index
-    return Powers(exponents, indices.reshape(entries.shape[:-1]), column_of)
+    inexact = np.flatnonzero(np.any(np.abs(up - down)[:, 1] >= SAME_POWER, axis=(0, 1))).tolist()
+    return Powers(exponents, indices.reshape(entries.shape[:-1]), column_of, inexact)
 
 
 def measure_correlated(
