@@ -26,7 +26,7 @@ def main() -> None:
     add("--seeds", type=int, default=3)
     add("--data-seed", type=int, default=0, help="another value gives fresh data")
     add("--limit", type=float, default=60, help="seconds allowed for one run")
-    add("--clock", choices=("wall", "cpu"), default="wall", help="for effective draws per second")
+    add("--clock", choices=("wall", "cpu"), default="wall", help="for rates and interfaces")
     add = parser.add_argument_group("the outside part").add_argument
     add("--models", nargs="+", help="by default, all of them")
     add("--chains", type=int, default=CHAINS, help="for the peers; fewer make a shorter run")

@@ -21,7 +21,7 @@ class Cost(NamedTuple):
     megabytes: float  # at the peak, as Linux reports it
 
 
-def time_command(*words: object, **environment: str) -> Cost:
+def time_command(*words: object, clock: str = "wall", **environment: str) -> Cost:
     """Run a command to its end. A verdict that does not pass is an error like any other."""
     began = time.perf_counter()
     with subprocess.Popen(
@@ -36,7 +36,8 @@ def time_command(*words: object, **environment: str) -> Cost:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise RuntimeError(f"{process.args!r} failed:\n{printed}")
-    return Cost(time.perf_counter() - began, usage.ru_maxrss / 1024)
+    seconds = usage.ru_utime + usage.ru_stime if clock == "cpu" else time.perf_counter() - began
+    return Cost(seconds, usage.ru_maxrss / 1024)
 
 
 def print_row(*cells: object, heading: bool = False) -> None:

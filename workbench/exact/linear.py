@@ -12,11 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from workbench.exact.mixture import (
-    Gaussians,
-    SharedAxes,
-    blocks,
-)
+from workbench.exact.mixture import Gaussians, SharedAxes, blocks
 from workbench.exact.rows import reduce_rows
 from workbench.exact.settings import Prior, Settings
 from workbench.results import Array, Values

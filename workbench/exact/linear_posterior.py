@@ -51,9 +51,8 @@ def linear_posterior(
     def at_rows(rows: Array) -> tuple[Array, Array, Array]:
         """The clean output's mean and variance, and the noise variance, at each node and row."""
         moments, found = problem.moments_at(problem.design(rows)), []
-        for block in blocks(
-            len(weights), problem.held + min(problem.size, FEW_WEIGHTS) * len(rows)
-        ):
+        held = problem.held + min(problem.size, FEW_WEIGHTS) * len(rows)
+        for block in blocks(len(weights), held):
             mean, variance = moments(nodes.at(block))
             _, noise, offset = problem.values(nodes.at(block))
             found.append((mean + offset[:, None], variance, noise[:, None] ** 2))
