@@ -55,8 +55,31 @@ def test_a_weakly_known_scale_is_sampled_into_its_neck(groups, centred):
     )
     fit = wb.fit(schools, {"y": y})
     assert_easy(fit, "tau")
+    assert (fit.idata.attrs["route"] == "bent Student-t stand-in") == (groups > 8)
     cuts = np.searchsorted(np.cumsum(weights), [0.03, 0.5, 0.95])
     assert_mean_is(fit.draws["tau"][..., None] < tau[cuts] + 0.0005, np.cumsum(weights)[cuts])
+
+
+def test_a_lengthscale_is_followed_and_its_posterior_is_exact():
+    x = np.linspace(0, 6, 9)
+    y, squares = np.sin(x), (x[:, None] - x) ** 2
+
+    def process(y):
+        length = numpyro.sample("length", dist.LogNormal(0.5, 0.4))
+        height = numpyro.sample("height", dist.LogNormal(0, 0.5))
+        z = numpyro.sample("z", dist.Normal().expand([9]))
+        root = jnp.linalg.cholesky(jnp.exp(-squares / (2 * length**2)) + 1e-8 * jnp.eye(9))
+        numpyro.sample("y", dist.Normal(height * root @ z, 0.1), obs=y)
+
+    logs = np.stack(np.meshgrid(*[np.linspace(-3, 3, 121)] * 2), -1).reshape(-1, 2)
+    length, height = np.exp(logs.T[..., None, None])
+    covariance = height**2 * np.exp(-squares / (2 * length**2)) + 0.01 * np.eye(9)
+    energy = np.linalg.slogdet(covariance)[1] + np.linalg.inv(covariance) @ y @ y
+    weights = special.softmax(stats.norm.logpdf(logs, [0.5, 0], [0.4, 0.5]).sum(1) - energy / 2)
+    fit = wb.fit(process, {"y": y})
+    assert_easy(fit, "height, length")
+    draws = np.log(np.stack([fit.draws["length"], fit.draws["height"]], -1))
+    assert_mean_is(np.concatenate([draws, draws**2], -1), weights @ np.hstack([logs, logs**2]))
 
 
 def slopes_and_raters(subject, rater, x, y):

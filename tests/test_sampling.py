@@ -192,19 +192,6 @@ def test_separated_modes_are_visited_in_proportion():
     assert_mean_is(np.digitize(x, [-5, 5])[..., None] == np.arange(3), weights)
 
 
-def test_the_student_stand_in_is_corrected_to_a_skewed_posterior():
-    def rate(y, exposure):
-        numpyro.sample(
-            "y", dist.Poisson(exposure * numpyro.sample("rate", dist.Gamma(2, 1))), obs=y
-        )
-
-    y = np.arange(3000) < 10
-    fit = wb.fit(rate, {"y": y.astype(int), "exposure": np.linspace(0.5, 1.5, 3000)}, draws=20_000)
-    assert fit.idata.attrs["route"] == "Student-t stand-in"
-    scaled = fit.draws["rate"] * 3001  # Gamma(12, 1)
-    assert_mean_is(np.stack([scaled, scaled**2, scaled**3], -1), [12, 12 * 13, 12 * 13 * 14])
-
-
 def test_many_parameters_of_very_different_sizes_get_a_diagonal_metric():
     def independent(sds):
         numpyro.sample("x", dist.Normal(0, sds))

@@ -46,7 +46,7 @@ class Compiled:
         vector, number = _floats(size), _floats()
         modes = [_floats(slots, *[size] * rank) for rank in (0, 0, 1, 2, 2)]
         scale = _floats(size, size) if program.dense else vector
-        bend = _floats(size * program.suits_fitted_student, len(KNOTS))
+        bend = _floats(size * program.suits_bent_student, len(KNOTS))
         geometry = Geometry(vector, scale, bend, scale if program.propose else _floats(0), *modes)
         key = jax.ShapeDtypeStruct((2,), np.uint32)
         chain = Chain(vector, vector, key, number, number, number, _floats(5))
@@ -97,11 +97,11 @@ def compile_target(target: Target) -> Compiled:
     program = target.program
     if program not in _compiled:
         _compiled[program] = compiled = Compiled(weakref.proxy(program), target.operands)
-        # The quickest to trace come first, which gives the compiler work while the rest are traced.
+        # Each is compiled while the next is traced.
         if program.hierarchy:
             _ = compiled.probe, compiled.location, compiled.densities
         elif program.layout:
-            _ = compiled.position, compiled.densities, compiled.advance
+            _ = compiled.advance, compiled.position, compiled.densities
         else:
             _ = compiled.location, compiled.densities, compiled.advance, compiled.find_mode
     return _compiled[program]

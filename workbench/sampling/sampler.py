@@ -14,8 +14,8 @@ from workbench.sampling.adaptation.start import start_chains
 from workbench.sampling.adaptation.thinning import further_thinning
 from workbench.sampling.adaptation.warmup import (
     ADAPTED,
+    BENT,
     FIRST_WINDOW,
-    FITTED,
     SETTLING,
     tune_without_trial,
     warm_up,
@@ -90,7 +90,7 @@ class Sampler:
         """
         chains, records = self._chains, self._attempt(count, retry)
         # A run that diverged needs more than length, and a nearly Gaussian one needs nothing.
-        doubtful = self._route in (ADAPTED, FITTED) or chains.target.program.layout
+        doubtful = self._route in (ADAPTED, BENT) or chains.target.program.layout
         extends = retry and doubtful and not records["diverging"].any()
         if extends and (factor := further_thinning(chains, records)) > 1:
             earlier = records.table[:, factor - 1 :: factor]

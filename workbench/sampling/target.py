@@ -25,8 +25,8 @@ from workbench.stories.tracing import PROGRAMS_KEPT, Memo, Traced, reads_no_glob
 type Operands = dict[str, Sequence[Any]]
 
 COSTLY = 15_000  # the `cost` above which one density is cheaper than a trajectory of gradients
-WORTH_FITTING = 1000  # the `cost` below which a gradient is as cheap as a step of NUTS itself
-MOST_FITTED, MOST_FOLLOWED = 16, 4000  # parameters under a fitted stand-in; and in a hierarchy
+WORTH_BENDING = 1000  # the `cost` below which a gradient is as cheap as a step of NUTS itself
+MOST_BENT, MOST_FOLLOWED = 16, 4000  # parameters under a bent stand-in; and in a hierarchy
 ALWAYS_DENSE = 400  # parameters; above this a dense metric must be cheap beside the density
 NEVER_DENSE = 4000
 
@@ -81,14 +81,14 @@ class Program:
         return costly and self.size <= 100 and not (self.stand_in or self.layout)
 
     @property
-    def suits_fitted_student(self) -> bool:
-        """Whether a stand-in that is fitted to a trial run could pay."""
-        few = self.size <= (MOST_FOLLOWED if self.layout else MOST_FITTED)
-        return few and self.cost >= WORTH_FITTING and not (self.stand_in or self.propose)
+    def suits_bent_student(self) -> bool:
+        """Whether a stand-in that is bent to the posterior could pay."""
+        few = self.size <= (MOST_FOLLOWED if self.layout else MOST_BENT)
+        return few and self.cost >= WORTH_BENDING and not (self.stand_in or self.propose)
 
     @property
     def suits_student(self) -> bool:
-        return self.suits_laplace_student or self.suits_fitted_student
+        return self.suits_laplace_student or self.suits_bent_student
 
     def hoist(self, operands: Operands) -> Operands:
         parts = {name: part for name in operands if (part := getattr(self, name, None))}

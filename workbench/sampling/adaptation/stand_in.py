@@ -47,7 +47,7 @@ def try_stand_in(chains: Chains, metric: Metric) -> bool:
     return False
 
 
-def try_fitted_stand_in(chains: Chains) -> bool:
+def try_bent_stand_in(chains: Chains) -> bool:
     metric = bend_metric(chains.target, chains.metric)
     return metric is not None and _covers_tails(chains, metric) and try_stand_in(chains, metric)
 

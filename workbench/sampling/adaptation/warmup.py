@@ -6,7 +6,7 @@ from workbench.results import Array
 from workbench.sampling.adaptation.stand_in import (
     covers_tails_of_mode,
     leave_stand_in,
-    try_fitted_stand_in,
+    try_bent_stand_in,
     try_stand_in,
 )
 from workbench.sampling.adaptation.thinning import choose_thinning
@@ -14,7 +14,7 @@ from workbench.sampling.compiled import log_densities
 from workbench.sampling.nuts.chains import Chains, Metric, Records
 from workbench.sampling.nuts.transition import MAX_TREE_DEPTH, SHALLOW_TREE_DEPTH
 
-STUDENT, FITTED = "Student-t stand-in", "fitted Student-t stand-in"
+STUDENT, BENT = "Student-t stand-in", "bent Student-t stand-in"
 LAPLACE, ADAPTED = "Laplace whitening", "adapted metric"
 PROBES = 32
 NEARLY_GAUSSIAN = 0.35  # the sd, over Laplace draws, of the log density less Laplace's
@@ -41,18 +41,16 @@ def tune_without_trial(chains: Chains) -> str | None:
 def warm_up(chains: Chains, target_accept: float | None, *, allow_student: bool = True) -> str:
     """Tune the chains by trial runs, and return the name of the route that they will take."""
     leave_stand_in(chains)
-    program = chains.target.program
-    fittable = program.suits_fitted_student and (program.layout or _has_one_mode(chains))
-    fittable, costly = allow_student and fittable, program.layout or program.suits_laplace_student
-    if fittable and costly and try_fitted_stand_in(chains):
-        return _with_short_trajectories(chains, FITTED)
-    if allow_student and _student_is_promising(chains) and try_stand_in(chains, chains.metric):
-        return _with_short_trajectories(chains, STUDENT)
+    costly = chains.target.program.layout or chains.target.program.suits_laplace_student
+    if allow_student and costly and (route := _tune_stand_in(chains)):
+        return route
 
     # Under a poor metric, whole trajectories would cost more than all the rest of the run.
     records = chains.run(FIRST_WINDOW, target_accept or 0.8, shallow=True)
-    if fittable and not costly and _is_awkward(chains, records) and try_fitted_stand_in(chains):
-        return _with_short_trajectories(chains, FITTED)
+    # Where gradients are cheap, they give the better draws, unless the posterior is awkward.
+    awkward = records["diverging"].any() or not _is_white(chains, records)
+    if allow_student and not costly and awkward and (route := _tune_stand_in(chains)):
+        return route
     if chains.target.program.layout and (route := _tune_followed(chains, records, target_accept)):
         return route
     route = LAPLACE
@@ -73,13 +71,17 @@ def warm_up(chains: Chains, target_accept: float | None, *, allow_student: bool 
     return route
 
 
-def _with_short_trajectories(chains: Chains, route: str) -> str:
+def _tune_stand_in(chains: Chains) -> str | None:
+    program = chains.target.program
+    bendable = program.suits_bent_student and (program.layout or _has_one_mode(chains))
+    if bendable and try_bent_stand_in(chains):
+        route = BENT
+    elif _student_is_promising(chains) and try_stand_in(chains, chains.metric):
+        route = STUDENT
+    else:
+        return None
     _shorten_trajectories(chains)
     return route
-
-
-def _is_awkward(chains: Chains, records: Records) -> bool:
-    return records["diverging"].any() or not _is_white(chains, records)
 
 
 def _tune_followed(chains: Chains, records: Records, target_accept: float | None) -> str | None:

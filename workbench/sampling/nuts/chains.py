@@ -24,7 +24,7 @@ STUDENT_STEP_COST = 10  # for each coordinate
 class Metric:
     """z = centre + scale u, where `scale` is a matrix or, in high dimension, its diagonal.
 
-    Under a fitted Student-t stand-in, u is bent first.
+    Under a bent Student-t stand-in, u is bent first.
     """
 
     centre: Array
@@ -179,7 +179,7 @@ def _geometry(program: Program, metric: Metric, modes: list[Mode]) -> Geometry:
         log_peaks[slot] = log_weight - np.linalg.slogdet(scales[slot])[1]
     shares = np.cumsum(weights)
     tables = shares / (shares[-1] if modes else 1), log_peaks, centres, scales, inverses
-    straight = np.zeros((size * program.suits_fitted_student, len(KNOTS)))
+    straight = np.zeros((size * program.suits_bent_student, len(KNOTS)))
     bend = straight if metric.bend is None else metric.bend
     inverse_scale = metric.inverse_scale() if program.propose else np.empty(0)
     return Geometry(metric.centre, metric.scale, bend, inverse_scale, *tables)

@@ -18,7 +18,7 @@ class Geometry(NamedTuple):
 
     centre: Operand
     scale: Operand
-    bend: Operand  # for a fitted Student-t stand-in; empty where there can be none
+    bend: Operand  # for a bent Student-t stand-in; empty where there can be none
     inverse_scale: Operand  # for a model's own proposals; otherwise empty
     mode_shares: Operand  # cumulative, so that the last mode and any unused slot have 1
     mode_log_peaks: Operand  # the log density of each weighted Gaussian at its centre
