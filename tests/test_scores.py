@@ -104,6 +104,13 @@ def test_chains_in_different_modes_are_not_told_to_draw_more(x):
     assert "more draws" not in str(verdict)
 
 
+def test_chains_whose_spreads_mix_slowly_are_not_said_to_be_in_different_modes():
+    alternating = np.abs(slow_chains()[..., 0]) * (-1) ** np.arange(1000)
+    text = str(wb.verify(as_datatree({"x": alternating})))
+    assert "R-hat is" in text
+    assert "different modes" not in text
+
+
 def test_one_slow_scalar_is_found_among_many(x):
     x[..., 123] = slow_chains()[..., 0]
     assert "x[123] has a bulk ESS" in str(wb.verify(as_datatree({"x": x})))

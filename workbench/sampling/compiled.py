@@ -100,6 +100,8 @@ def compile_target(target: Target) -> Compiled:
         # Each is compiled while the next is traced.
         if program.hierarchy:
             _ = compiled.probe, compiled.location, compiled.densities
+        elif program.layout and program.layout.tabulable:  # a table would change the loop
+            _ = compiled.position, compiled.densities
         elif program.layout:
             _ = compiled.advance, compiled.position, compiled.densities
         else:

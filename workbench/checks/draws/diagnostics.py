@@ -181,7 +181,9 @@ def _slowness(rows: Array) -> Array:
 
 def _are_settled_apart(chains: Array, r_hat: float) -> bool:
     """Whether chains differ far beyond their own noise, which gives R-hat² - 1 ≈ 2 / ESS."""
-    own = np.median(effective_size(chains.T[None], "bulk"))
+    # R-hat also compares spreads, which mix more slowly where draws alternate about the middle.
+    spreads = np.abs(chains - np.median(chains))
+    own = min(np.median(effective_size(series.T[None], "bulk")) for series in (chains, spreads))
     return bool(len(chains) > 1 and own > 50 and r_hat**2 - 1 > 25 / own)
 
 

@@ -16,7 +16,8 @@ from workbench.sampling.nuts.chains import Chains, Metric
 from workbench.sampling.nuts.student import log_student
 
 TRIAL_DRAWS = 50
-THINNED_ABOVE, MOST_REJECTED = 0.25, 0.4  # shares of moves that are rejected
+THINNED_IF_CHEAP, THINNED_IF_COSTLY, MOST_REJECTED = 0.12, 0.25, 0.4  # shares of rejected moves
+CHEAP = 1e5  # the cost of a transition
 REPEATED = 0.07  # the share of draws that thinning would leave the same as the last
 HEAVIER = 3.0  # nats by which the posterior may exceed the stand-in, far out in a tail
 SHOULDER, TAIL, PROBES = 2.5, 4.0, 8  # in sds; and the number of probes at each shoulder
@@ -39,7 +40,7 @@ def try_stand_in(chains: Chains, metric: Metric) -> bool:
     chains.student, chains.step_size = True, 1.5 * len(metric.centre) ** -0.25
     chains.set_geometry(metric, chains.modes)
     if (rejected := 1 - chains.run(TRIAL_DRAWS, 0.8)["passed"].mean()) < MOST_REJECTED:
-        if rejected > THINNED_ABOVE:
+        if rejected > (THINNED_IF_CHEAP if chains.transition_cost < CHEAP else THINNED_IF_COSTLY):
             chains.thinning = math.ceil(math.log(REPEATED, rejected))
         return True
     chains.student, chains.step_size = False, earlier_step

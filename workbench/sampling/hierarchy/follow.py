@@ -44,7 +44,9 @@ def follow_scales(target: Target, rng: np.random.Generator) -> Followed | None:
     if not powers.exponents[powers.entries[:, scaled, scaled]].any():
         return None
 
-    layout = replace(layout, exponents=tuple(map(tuple, powers.exponents.tolist())))
+    exponents = tuple(map(tuple, powers.exponents.tolist()))
+    tabulable = () if layout.blocks or layout.correlated else tuple(powers.inexact)
+    layout = replace(layout, exponents=exponents, tabulable=tabulable)
     correlated = measure_correlated(layout, probe, precisions, first, rng)
     search = Search(target, layout, powers, correlated, probe, rng)
     if (found := search.run(first)) is None:

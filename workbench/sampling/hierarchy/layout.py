@@ -34,6 +34,7 @@ class Layout:
     shared: SiteShapes
     correlated: tuple[tuple[str, int], ...]  # as in `Hierarchy`
     exponents: tuple[tuple[float, ...], ...] = ()  # the scales' powers in each part of a quadratic
+    tabulable: tuple[int, ...] = ()  # scales that may yet turn out to need a table
     tabulated: int | None = None  # the scale, if any, at many values of which it is frozen
 
     def split[A: (Array, jax.Array)](self, z: A) -> tuple[A, list[A], A]:

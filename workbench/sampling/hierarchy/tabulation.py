@@ -17,14 +17,10 @@ WIDEST = 5.0  # in a log scale, to each side
 
 def tabulate(search: Search, found: Followed) -> Followed:
     """Choose the one scale that needs it most. Return `found` if none does."""
-    if search.layout.blocks or search.layout.correlated:
+    regained = {scale: _regained(search, found, scale) for scale in search.layout.tabulable}
+    if not (needy := [scale for scale, nats in regained.items() if nats > WORTH_A_TABLE]):
         return found
-    regained = {scale: _regained(search, found, scale) for scale in search.powers.inexact}
-    if (
-        not regained
-        or not regained[scale := max(regained, key=regained.__getitem__)] > WORTH_A_TABLE
-    ):
-        return found
+    scale = max(needy, key=regained.__getitem__)
     grid = np.linspace(*(_end(search, found, scale, side) for side in (-1, 1)), NODES)
     nodes, middle = {}, np.searchsorted(grid, found.t[scale])
     for outwards in (grid[middle:], grid[:middle][::-1]):
@@ -33,7 +29,7 @@ def tabulate(search: Search, found: Followed) -> Followed:
             target, z = search.settle(_moved(search, z, scale, value))
             nodes[value] = target.operands["frozen"]
     table = jax.tree.map(lambda *parts: np.stack(parts), *(nodes[value] for value in grid))
-    layout = replace(search.layout, tabulated=scale)
+    layout = replace(search.layout, tabulable=(), tabulated=scale)
     target = in_coordinates(search.raw, layout, table._replace(grid=grid))
     return search.climb(target, found.t, found.concave) or found
 
