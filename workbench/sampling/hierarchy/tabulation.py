@@ -21,7 +21,7 @@ def tabulate(search: Search, found: Followed) -> Followed:
     if not (needy := [scale for scale, nats in regained.items() if nats > WORTH_A_TABLE]):
         return found
     scale = max(needy, key=regained.__getitem__)
-    grid = np.linspace(*(_end(search, found, scale, side) for side in (-1, 1)), NODES)
+    grid = np.linspace(_end(search, found, scale, -1), _end(search, found, scale, 1), NODES)
     nodes, middle = {}, np.searchsorted(grid, found.t[scale])
     for outwards in (grid[middle:], grid[:middle][::-1]):
         z = found.z
