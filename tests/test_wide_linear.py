@@ -85,3 +85,14 @@ def test_a_wide_regression_is_verified():
     verdict.raise_unless_passed()
     assert fit.idata.attrs["shortcut"] == "IntegratedWeights"
     assert {"log evidence", "shortcut", "predictive mean"} <= set(verdict.table["check"])
+
+
+def test_exact_leave_one_out_holds_with_more_weights_than_rows():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(6, 12)), rng.normal(size=6)
+    model = LinearRegression(prior_sd=1.0, noise_sd=dist.HalfNormal(1), intercept=False)
+    whole = model.exact(X, y)
+    rest = [model.exact(np.delete(X, i, 0), np.delete(y, i)).log_evidence for i in range(6)]
+    np.testing.assert_allclose(
+        whole.leave_one_out(), whole.log_evidence - np.array(rest), atol=1e-4
+    )

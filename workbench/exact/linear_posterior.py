@@ -12,9 +12,10 @@ from workbench.exact.linear_spectrum import WideProblem
 from workbench.exact.mixture import Gaussians, blocks, gaussian_given_settings, mixed_prediction
 from workbench.exact.posterior import Posterior
 from workbench.exact.settings import Prior, integrate_settings
-from workbench.results import Array, Prediction, Values
+from workbench.results import Array, NoReference, Prediction, Values
 
 FEW_WEIGHTS = 100  # with more, a QR for each value of the settings takes too long
+LEAST_KEPT, NEGLIGIBLE = 1e-11, 1e-3  # 1 - leverage; and the posterior mass that may have less
 
 
 def linear_posterior(
@@ -67,11 +68,18 @@ def linear_posterior(
         terms = []
         for block in blocks(len(y), len(weights) + problem.size // 8):
             means, variances, noises = at_rows(X[block])
+            # With more weights than rows, some nodes have leverages that round to 1.
+            sound = np.all(variances < (1 - LEAST_KEPT) * noises, axis=1)
+            if weights[~sound].sum() > NEGLIGIBLE:
+                raise NoReference("The noise is too small to leave a row out by its leverage.")
+            means, variances, noises = means[sound], variances[sound], noises[sound]
             kept = 1 - variances / noises
             log_terms = (
                 -(np.log(2 * np.pi * noises / kept) + (y[block] - means) ** 2 / (noises * kept)) / 2
             )
-            terms.append(-logsumexp(-log_terms, b=weights[:, None], axis=0))
+            terms.append(
+                -logsumexp(-log_terms, b=weights[sound, None] / weights[sound].sum(), axis=0)
+            )
         return np.concatenate(terms)
 
     posterior = gaussian_given_settings(
