@@ -2,7 +2,9 @@ from .experts import MixtureOfExperts as MixtureOfExperts
 from .gaussian_mixture import GaussianMixture as GaussianMixture
 from .gaussian_mixture import NormalInverseGamma as NormalInverseGamma
 from .gp import GaussianProcess as GaussianProcess
+from .kernels import DampedPeriodic as DampedPeriodic
 from .kernels import Linear as Linear
+from .kernels import Matern12 as Matern12
 from .kernels import Matern32 as Matern32
 from .kernels import Matern52 as Matern52
 from .kernels import Periodic as Periodic

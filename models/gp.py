@@ -1,5 +1,6 @@
 """Gaussian process regression (KCL-4)."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, ClassVar, Self
 
@@ -12,21 +13,26 @@ from numpy.typing import ArrayLike
 
 from workbench.contract import Story, is_vetted, vetted
 from workbench.exact.gp import gp_posterior
-from workbench.exact.kernels import variances
+from workbench.exact.gp_series import series_posterior
+from workbench.exact.kernels import GivenProcess, variances
 from workbench.exact.posterior import Posterior
 from workbench.models.defaults.scales import Scale, default_noise_sd, log_normal, output_scale
 from workbench.models.kernels import Kernel, SquaredExponential, check_kernel
 from workbench.models.parts import kernel_tree as tree
 from workbench.models.parts import priors
-from workbench.models.parts.gp_algebra import JITTER, NOISE_FLOOR, Process, cholesky
+from workbench.models.parts.gp_algebra import JITTER, NOISE_FLOOR, Process
+from workbench.models.parts.gp_series import Series
 from workbench.models.parts.inputs import Matrix, Numbers, new_rows
 from workbench.models.parts.model import Model
 from workbench.models.parts.references import for_exact, kernel_for_exact
 from workbench.models.parts.settings import Positive, Real, Setting, Switch, is_learnt, setting
-from workbench.models.shortcuts.gp import Diagonalised, Marginal, Tabulated
-from workbench.results import Array, Tensor, Values
+from workbench.models.shortcuts.gp import Diagonalised, Filtered, Marginal, Tabulated
+from workbench.results import Array, NoReference, Tensor, Values
 
-MOST_ROWS = 3000
+MOST_ROWS = 3000  # of a dense covariance, and of an f that is kept unasked
+FEWEST_FILTERED, MOST_FILTERED = 200, 1_000_000  # rows
+MOST_STATES = 12  # the filter's code grows as their cube
+MOST_KEPT_ALONE = 20_000  # rows of an f that is all there is to draw
 
 
 def _read_kernel(name: str, kernel: Any) -> Kernel:
@@ -49,7 +55,11 @@ class GaussianProcess(Model):
         kernel: One of the kernels, or a sum or product of them.
         noise_sd: Left out, it is learnt.
         mean: Left out, it is fixed at the mean of y.
-        latent: If False, the story is the marginal, and f is not drawn.
+        latent: If False, the story is the marginal, and f is not drawn. Left out, it is drawn for
+            up to 3,000 rows.
+
+    Time is linear in the rows for one input and a kernel made of Matern12, Matern32, Matern52,
+    DampedPeriodic and White. Otherwise it is cubic.
 
     Example:
         >>> _, data = GaussianProcess.example()
@@ -61,7 +71,7 @@ class GaussianProcess(Model):
     kernel: Annotated[Kernel, _read_kernel] = field(default_factory=SquaredExponential)
     noise_sd: Positive = None
     mean: Real = None
-    latent: Annotated[bool, Switch()] = True
+    latent: Annotated[bool | None, Switch()] = None
 
     dims: ClassVar = {"f": ("row",), "y": ("row",), "lengthscale": ("feature",)}
     mathematics: ClassVar = (
@@ -71,15 +81,13 @@ class GaussianProcess(Model):
     )
 
     def __call__(self, X: Matrix, y: Numbers | None = None) -> None:
-        _check_rows(len(X))
+        self._check_rows(X)
         values = {site: setting(site, value) for site, value in self.settings.items()}
-        process, mean = Process(self.kernel, values, X), jnp.full(len(X), values["mean"])
-        if not self.latent:
-            numpyro.sample(
-                "y", dist.MultivariateNormal(mean, scale_tril=cholesky(process.K)), obs=y
-            )
+        process = self.process(values, X)
+        if self.latent is False:
+            numpyro.sample("y", process.marginal(), obs=y)
             return
-        f = numpyro.sample("f", dist.MultivariateNormal(mean, scale_tril=process.clean_factor()))
+        f = numpyro.sample("f", process.prior())
         with numpyro.plate("row", len(X)):
             numpyro.sample("y", dist.Normal(f, jnp.sqrt(process.variances[1])), obs=y)
 
@@ -95,15 +103,42 @@ class GaussianProcess(Model):
     def settings_at(self, draw: Values) -> dict[str, Tensor]:
         return {site: draw[site] if is_learnt(v) else v for site, v in self.settings.items()}
 
+    def process(self, values: Values, X: Tensor) -> Process:
+        """The algebra at one value of the settings, in the form that is quickest for these rows."""
+        return (Series if self._is_filtered(X) else Process)(self.kernel, values, X)
+
+    def _is_filtered(self, X: Tensor) -> bool:
+        return len(X) >= FEWEST_FILTERED and not _why_not_filtered(self.kernel, X.shape[1])
+
+    def _check_rows(self, X: Tensor) -> None:
+        obstacle = _why_not_filtered(self.kernel, X.shape[1])
+        if obstacle and len(X) > MOST_ROWS:
+            raise ValueError(
+                f"This Gaussian process takes at most {MOST_ROWS:,} rows, since its time grows as "
+                f"rows³; X has {len(X):,}. Up to {MOST_FILTERED:,} can be fitted with one input "
+                "and a kernel made of Matern12, Matern32, Matern52 and DampedPeriodic, but "
+                f"{obstacle}. Use those, or fewer rows, or RBFRegression."
+            )
+        if len(X) > MOST_FILTERED:
+            raise ValueError(
+                f"A Gaussian process takes at most {MOST_FILTERED:,} rows; X has {len(X):,}."
+            )
+
+    @property
+    def learns(self) -> bool:
+        """Whether any setting is learnt, or will be once the defaults are filled in."""
+        given = (value for site, value in self.settings.items() if site != "mean")
+        return is_learnt(self.mean) or any(value is None or is_learnt(value) for value in given)
+
     def check(self, X: Array, y: Array | None = None) -> None:
         tree.check_columns(self.kernel, X.shape[1])
         if y is not None:
-            _check_rows(len(X))
+            self._check_rows(X)
             if not isinstance(self.noise_sd, float) and len(y) > 1 and not np.ptp(y):
                 raise ValueError("y is constant, so there is no noise to learn. Fix noise_sd.")
 
     def leaves_out(self, name: str) -> bool:
-        return name == "kernel" or super().leaves_out(name)  # a kernel keeps what it was given
+        return name == "kernel" or getattr(self, name) is None  # a kernel keeps what it was given
 
     def defaults(self, X: Array, y: Array) -> dict[str, object]:
         # A mean that the user fixed leaves the kernel to explain how far y lies from it.
@@ -113,25 +148,27 @@ class GaussianProcess(Model):
             "kernel": kernel,
             "noise_sd": default_noise_sd(Scale.of(y)),
             "mean": float(output.centre),
+            "latent": len(X) <= (MOST_ROWS if self.learns else MOST_KEPT_ALONE),
         }
 
     def shortcut(self, X: Array, y: Array) -> tuple[Story, dict[str, Any]]:
-        if not (self.latent or any(map(is_learnt, self.settings.values()))):
+        if self.latent is False and not self.learns:
             raise ValueError(
                 "With every setting fixed and latent=False there is nothing to sample. "
-                "Leave latent on, or use model.exact(X, y)."
+                "Pass latent=True to draw f, or use model.exact(X, y)."
             )
         fixed = not any(map(is_learnt, tree.settings(self.kernel).values()))
-        form = (Diagonalised if fixed else Tabulated if Tabulated.suits(self.kernel) else Marginal)(
-            self
-        )
+        dense = Diagonalised if fixed else Tabulated if Tabulated.suits(self.kernel) else Marginal
+        form = (Filtered if self._is_filtered(X) else dense)(self)
         return form, form.data(X, y)
 
     def notes(self, X: Array, y: Array) -> list[str]:
         if not all(is_vetted(type(factor)) for factor in tree.factors(self.kernel)):
             return []  # a user's own kernel has no NumPy form
         typical = {site: priors.typical(value) for site, value in self.settings.items()}
-        floor = np.sqrt(NOISE_FLOOR * variances(kernel_for_exact(self.kernel), typical, X).mean())
+        some = X[:MOST_ROWS]  # where there are more, every row has the same variance
+        signal = variances(kernel_for_exact(self.kernel), typical, some).mean()
+        floor = np.sqrt(NOISE_FLOOR * signal)
         if typical["noise_sd"] > 3 * floor:
             return []
         return [
@@ -143,7 +180,7 @@ class GaussianProcess(Model):
         self, draw: Values, new_X: Tensor, X: Tensor, y: Tensor
     ) -> tuple[Tensor, ...]:
         """The mean and variance of f at new rows, and the noise variance, given the settings."""
-        process = Process(self.kernel, self.settings_at(draw), X)
+        process = self.process(self.settings_at(draw), X)
         return *process.clean_output(new_X, y), jnp.full(len(new_X), sum(process.variances))
 
     def predictive(self, draw: Values, new_X: Tensor, X: Tensor, y: Tensor) -> dist.Distribution:
@@ -154,9 +191,10 @@ class GaussianProcess(Model):
         self, key: Tensor, draw: Values, new_X: Tensor, X: Tensor, y: Tensor, noisy: bool
     ) -> jax.Array:
         """One joint draw of f at new rows, or of y if `noisy`."""
-        _check_rows(len(new_X))
+        self._check_rows(new_X)
         clean_key, noise_key = jax.random.split(key)
-        process = Process(self.kernel, self.settings_at(draw), X)
+        kind = Series if self._is_filtered(max(X, new_X, key=len)) else Process
+        process = kind(self.kernel, self.settings_at(draw), X)
         f = process.draw_new(clean_key, new_X, y)
         return f + noisy * jnp.sqrt(sum(process.variances)) * jax.random.normal(noise_key, f.shape)
 
@@ -164,29 +202,35 @@ class GaussianProcess(Model):
         self, draw: Values, runs: Tensor, weights: Tensor, X: Tensor, y: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The mean and variance of a weighted sum of f, over each run of new rows."""
-        return Process(self.kernel, self.settings_at(draw), X).weighted_sums(runs, weights, y)
+        return self.process(self.settings_at(draw), X).weighted_sums(runs, weights, y)
 
     def pointwise(self, draw: Values, X: Tensor, y: Tensor) -> jax.Array:
-        return Process(self.kernel, self.settings_at(draw), X).leave_one_out(y)
+        return self.process(self.settings_at(draw), X).leave_one_out(y)
 
     def replicate(self, key: Tensor, draw: Values, X: Tensor, y: Tensor) -> Tensor:
         clean_key, noise_key = jax.random.split(key)
-        process = Process(self.kernel, self.settings_at(draw), X)
+        process = self.process(self.settings_at(draw), X)
         f = draw["f"] if self.latent else process.draw_clean(clean_key, y)
         return f + jnp.sqrt(process.variances[1]) * jax.random.normal(noise_key, y.shape)
 
     def exact(self, X: ArrayLike, y: ArrayLike) -> Posterior:
         model, data, _ = self.prepare(X, y)
-        return gp_posterior(
-            data["X"],
-            data["y"],
+        X, y = data["X"], data["y"]
+        given = GivenProcess(
+            X,
+            y,
             kernel_for_exact(model.kernel),
             {site: for_exact(value) for site, value in model.settings.items()},
-            read_rows=lambda rows: new_rows(rows, data["X"].shape[1]),
-            latent=self.latent,
-            jitter=JITTER,
-            noise_floor=NOISE_FLOOR,
+            JITTER,
+            NOISE_FLOOR,
         )
+        asked = given, lambda rows: new_rows(rows, X.shape[1]), model.latent
+        if not model._is_filtered(X):
+            return gp_posterior(*asked)
+        if model.latent and len(X) <= MOST_ROWS:
+            with suppress(NoReference):  # where it is affordable, the dense answer has all of f
+                return gp_posterior(*asked)
+        return series_posterior(*asked)
 
     @classmethod
     def example(cls) -> tuple[Self, dict[str, Array]]:
@@ -197,9 +241,11 @@ class GaussianProcess(Model):
         return cls(kernel, noise_sd=dist.LogNormal(-1.0, 0.4), mean=0.0), {"X": X, "y": y}
 
 
-def _check_rows(count: int) -> None:
-    if count > MOST_ROWS:
-        raise ValueError(
-            f"A Gaussian process takes at most {MOST_ROWS:,} rows, since its memory grows as rows² "
-            f"and its time as rows³; X has {count:,}. Use fewer rows, or RBFRegression."
-        )
+def _why_not_filtered(kernel: Kernel, columns: int) -> str:
+    if columns > 1:
+        return f"X has {columns} columns"
+    if others := tree.without_states(kernel):
+        return f"the kernel has {' and '.join(others)}"
+    if not 0 < (count := tree.state_count(kernel)) <= MOST_STATES:
+        return f"the kernel needs {count} states, and the filter takes 1 to {MOST_STATES}"
+    return ""

@@ -14,8 +14,10 @@ import numpy as np
 
 from workbench.contract import vetted
 from workbench.models.defaults.scales import Scale, log_normal
+from workbench.models.parts import state_space as spaces
 from workbench.models.parts.model import Settings
 from workbench.models.parts.settings import InRange, Positive, Setting, shape_of
+from workbench.models.parts.state_space import StateSpace
 from workbench.results import Array
 
 LENGTHSCALE_LOG_SD = 1.25  # the sd of a default length scale's logarithm
@@ -42,6 +44,7 @@ class Factor(Kernel):
 
     learnable: ClassVar[tuple[str, ...]] = ("amplitude",)
     constant: ClassVar[tuple[str, ...]] = ()
+    states: ClassVar[int | None] = None  # the length of its `state_space`'s state, if it has one
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -50,6 +53,10 @@ class Factor(Kernel):
 
     def correlation(self, own: Mapping[str, jax.Array], pairs: "Pairs") -> jax.Array:
         """Between each pair of inputs, given the values of this kernel's `own` settings."""
+        raise NotImplementedError
+
+    def state_space(self, own: Mapping[str, jax.Array]) -> StateSpace:
+        """The same correlation along one input, as that of a Markov process."""
         raise NotImplementedError
 
     def with_defaults(self, columns: Scale, amplitude: Setting) -> Self:
@@ -122,10 +129,33 @@ class SquaredExponential(Stationary):
         return jnp.exp(-0.5 * squared)
 
 
+@dataclass(frozen=True)
+class Matern(Stationary):
+    """Along one input, f and its first `states` - 1 derivatives are a Markov process."""
+
+    states: ClassVar[int]
+
+    def state_space(self, own: Mapping[str, jax.Array]) -> StateSpace:
+        return spaces.matern(self.states, jnp.squeeze(own["lengthscale"] * self.units))
+
+
 @vetted
 @dataclass(frozen=True)
-class Matern32(Stationary):
+class Matern12(Matern):
+    """amplitude² exp(-r), where r is the distance in length scales."""
+
+    states: ClassVar = 1
+
+    def profile(self, squared: jax.Array) -> jax.Array:
+        return jnp.exp(-_root(squared))
+
+
+@vetted
+@dataclass(frozen=True)
+class Matern32(Matern):
     """amplitude² (1 + s) exp(-s), where s is √3 times the distance in length scales."""
+
+    states: ClassVar = 2
 
     def profile(self, squared: jax.Array) -> jax.Array:
         s = _root(3 * squared)
@@ -134,8 +164,10 @@ class Matern32(Stationary):
 
 @vetted
 @dataclass(frozen=True)
-class Matern52(Stationary):
+class Matern52(Matern):
     """amplitude² (1 + s + s² / 3) exp(-s), where s is √5 times the distance in length scales."""
+
+    states: ClassVar = 3
 
     def profile(self, squared: jax.Array) -> jax.Array:
         s = _root(5 * squared)
@@ -153,8 +185,7 @@ class Periodic(Factor):
     learnable: ClassVar = ("amplitude", "lengthscale", "period")
 
     def __post_init__(self) -> None:
-        if self.period is None:
-            raise ValueError("Periodic needs a period: a number, or a prior around your guess.")
+        _check_period(self)
         super().__post_init__()
 
     def correlation(self, own: Mapping[str, jax.Array], pairs: Pairs) -> jax.Array:
@@ -171,6 +202,32 @@ class Periodic(Factor):
         kernel = super().with_defaults(columns, amplitude)
         missing = self.lengthscale is None
         return replace(kernel, lengthscale=log_normal(1.0, 0.75)) if missing else kernel
+
+
+@vetted
+@dataclass(frozen=True)
+class DampedPeriodic(Stationary):
+    """amplitude² exp(-r) cos(2π Σ_j (x_j - x'_j) / period): a wave whose phase and size drift."""
+
+    period: Scales = None
+
+    learnable: ClassVar = ("amplitude", "lengthscale", "period")
+    states: ClassVar = 2
+
+    def __post_init__(self) -> None:
+        _check_period(self)
+        super().__post_init__()
+
+    def profile(self, squared: jax.Array) -> jax.Array:
+        return jnp.exp(-_root(squared))
+
+    def correlation(self, own: Mapping[str, jax.Array], pairs: Pairs) -> jax.Array:
+        a, b = (jnp.sum((x - pairs.origin) / own["period"], axis=-1) for x in (pairs.a, pairs.b))
+        return super().correlation(own, pairs) * jnp.cos(2 * np.pi * (a - b))
+
+    def state_space(self, own: Mapping[str, jax.Array]) -> StateSpace:
+        damping = spaces.matern(1, jnp.squeeze(own["lengthscale"] * self.units))
+        return damping.times(spaces.rotation(jnp.squeeze(own["period"])))
 
 
 @vetted
@@ -199,6 +256,11 @@ class Linear(Factor):
 @dataclass(frozen=True)
 class White(Factor):
     """amplitude² between an observation and itself, and 0 between two, even at one input."""
+
+    states: ClassVar = 0
+
+    def state_space(self, own: Mapping[str, jax.Array]) -> StateSpace:
+        return spaces.WHITE
 
     def correlation(self, own: Mapping[str, jax.Array], pairs: Pairs) -> jax.Array:
         return jnp.broadcast_to(pairs.same, (pairs.a[..., 0] + pairs.b[..., 0]).shape)
@@ -229,6 +291,12 @@ class Product(Join):
 def check_kernel(kernel: object) -> None:
     if not isinstance(kernel, Kernel):
         raise ValueError(f"Expected a kernel, such as SquaredExponential(), got {kernel!r}.")
+
+
+def _check_period(kernel: Periodic | DampedPeriodic) -> None:
+    if kernel.period is None:
+        name = type(kernel).__name__
+        raise ValueError(f"{name} needs a period: a number, or a prior around your guess.")
 
 
 def _root(squared: jax.Array) -> jax.Array:

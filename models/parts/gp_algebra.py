@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as dist
 from jax import lax
 from jax.scipy.linalg import cho_solve, solve_triangular
 
@@ -42,8 +43,12 @@ class Process:
         return covariance(self.kernel, self.values, pairs, self.distances)
 
     @cached_property
+    def signal(self) -> Tensor:
+        return self.prior_variance(self.X).mean()
+
+    @cached_property
     def variances(self) -> tuple[Tensor, Tensor]:
-        return split_noise(self.values["noise_sd"], self.prior_variance(self.X).mean())
+        return split_noise(self.values["noise_sd"], self.signal)
 
     @property
     def K(self) -> Tensor:
@@ -51,6 +56,18 @@ class Process:
 
     def prior_variance(self, X: Tensor) -> Tensor:
         return covariance(self.kernel, self.values, Pairs(X, X, 1.0, self.X[0]))
+
+    def prior(self) -> dist.Distribution:
+        """Of f."""
+        return self._normal(self.clean_factor())
+
+    def marginal(self) -> dist.Distribution:
+        """Of y, with f integrated out."""
+        return self._normal(cholesky(self.K))
+
+    def _normal(self, factor: Tensor) -> dist.Distribution:
+        mean = jnp.full(len(self.X), self.values["mean"])
+        return dist.MultivariateNormal(mean, scale_tril=factor)
 
     def clean_factor(self) -> Tensor:
         return cholesky(_add_diagonal(self.C, self.variances[0] + 1e-300))
@@ -104,8 +121,12 @@ class Process:
     def leave_one_out(self, y: Tensor) -> Tensor:
         """log p(y_i | the other rows), with f integrated out."""
         root = solve_triangular(cholesky(self.K), jnp.eye(len(y)), lower=True)
-        precision, pull = jnp.sum(root**2, axis=0), root @ (y - self.values["mean"]) @ root
-        return (jnp.log(precision / (2 * np.pi)) - pull**2 / precision) / 2
+        return log_left_out(root @ (y - self.values["mean"]) @ root, jnp.sum(root**2, axis=0))
+
+
+def log_left_out(pull: Tensor, precision: Tensor) -> Tensor:
+    """Each row's log density given the others, from K⁻¹(y - mean) and the diagonal of K⁻¹."""
+    return (jnp.log(precision / (2 * np.pi)) - pull**2 / precision) / 2
 
 
 def cholesky(matrix: Tensor) -> Tensor:

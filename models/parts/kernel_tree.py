@@ -1,15 +1,18 @@
 """Walk a kernel's sums and products: to name its settings, fill them in, or evaluate it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import jax
 import numpyro.distributions as dist
 
+from workbench.contract import is_vetted
 from workbench.models.defaults.scales import Scale
 from workbench.models.kernels import Factor, Join, Kernel, Pairs, Product, Sum
 from workbench.models.parts.settings import Setting, shape_of
+from workbench.models.parts.state_space import StateSpace
 
 
 def factors(kernel: Any) -> list[Factor]:
@@ -61,18 +64,41 @@ def covariance(
 ) -> jax.Array:
     """Evaluate the kernel in JAX. `distances` has an entry, or None, for each factor."""
     terms = []
-    for index, (factor, names) in enumerate(sites(kernel)):
-        own = {name: values[site] for name, site in names.items()}
+    for index, (factor, own) in enumerate(_own_values(kernel, values)):
         known = replace(pairs, distances=distances[index]) if distances else pairs
         terms.append(own["amplitude"] ** 2 * factor.correlation(own, known))
     return _combine(kernel, iter(terms))
 
 
-def _combine(kernel: Kernel, terms: Iterator[jax.Array]) -> jax.Array:
+def state_space(kernel: Kernel, values: Mapping[str, Any]) -> StateSpace:
+    spaces = (f.state_space(own).scaled(own["amplitude"]) for f, own in _own_values(kernel, values))
+    return _combine(kernel, spaces, StateSpace.plus, StateSpace.times)
+
+
+def without_states(kernel: Kernel) -> list[str]:
+    """The kinds of factor that have no state space. A user's subclass may have another formula."""
+    kinds = dict.fromkeys(map(type, factors(kernel)))
+    return [kind.__name__ for kind in kinds if kind.states is None or not is_vetted(kind)]
+
+
+def state_count(kernel: Kernel) -> int:
+    return _combine(kernel, (factor.states or 0 for factor in factors(kernel)))
+
+
+def _own_values(kernel: Kernel, values: Mapping[str, Any]) -> list[tuple[Factor, dict[str, Any]]]:
+    return [(f, {name: values[site] for name, site in names.items()}) for f, names in sites(kernel)]
+
+
+def _combine[T](
+    kernel: Kernel,
+    terms: Iterator[T],
+    add: Callable[[T, T], T] = operator.add,
+    multiply: Callable[[T, T], T] = operator.mul,
+) -> T:
     if not isinstance(kernel, Join):
         return next(terms)
-    left, right = _combine(kernel.left, terms), _combine(kernel.right, terms)
-    return left + right if isinstance(kernel, Sum) else left * right
+    left, right = (_combine(side, terms, add, multiply) for side in (kernel.left, kernel.right))
+    return (add if isinstance(kernel, Sum) else multiply)(left, right)
 
 
 def _has_learnt_amplitude(kernel: Kernel) -> bool:

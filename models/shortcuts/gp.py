@@ -14,10 +14,11 @@ from jax.scipy.linalg import solve_triangular
 
 from workbench.contract import vetted
 from workbench.models.defaults.scales import Scale
-from workbench.models.kernels import Pairs, Stationary
+from workbench.models.kernels import DampedPeriodic, Pairs, Stationary
 from workbench.models.parts import kernel_tree as tree
 from workbench.models.parts import priors
 from workbench.models.parts.gp_algebra import Process, log_marginal, split_noise
+from workbench.models.parts.gp_series import Series
 from workbench.models.parts.settings import is_learnt, setting, shape_of, support_bounds
 from workbench.models.shortcuts.gaussian_block import along_axes
 from workbench.results import Array, Tensor, Values
@@ -109,6 +110,36 @@ class Marginal:
 
 @vetted
 @dataclass(frozen=True)
+class Filtered(Marginal):
+    """For a long series: the same by Kalman's filter, where a density costs n steps, not n³."""
+
+    def data(self, X: Array, y: Array) -> dict[str, Any]:
+        return {"X": X, "y": y, "order": np.argsort(X[:, 0], kind="stable")}
+
+    def __call__(self, **data: Tensor) -> None:  # type: ignore[override]
+        series = Series(self.model.kernel, self._settings(), data["X"], known_order=data["order"])
+        numpyro.factor("y", series.marginal().log_prob(data["y"]))
+        if not self.model.learns:  # the chains need something to move, though f owes it nothing
+            numpyro.sample("u", dist.Normal())
+
+    def log_completion(self, values: Values, **data: Tensor) -> jax.Array | float:
+        """Given y, f has precision C⁻¹ + I / σ², and its determinant is |K| / |C| |σ² I|."""
+        if not self.model.latent:
+            return 0.0
+        series = self._process(values, data)
+        mean = jnp.full_like(data["y"], series.values["mean"])
+        offset = values["f"] - series.smoothed(data["y"] - mean)
+        noise = _log_normal(offset - mean, series.variances[1])
+        joint = series.prior().log_prob(offset) + noise
+        return joint - series.marginal().log_prob(mean) + values.get("u", 0.0) ** 2 / 2
+
+    def _process(self, values: Values, data: dict[str, Any]) -> Series:
+        settings = self.model.settings_at(values)
+        return Series(self.model.kernel, settings, data["X"], known_order=data["order"])
+
+
+@vetted
+@dataclass(frozen=True)
 class Tabulated(Marginal):
     """For one stationary kernel with one learnt length scale: a stand-in that costs n steps.
 
@@ -118,8 +149,9 @@ class Tabulated(Marginal):
 
     @staticmethod
     def suits(kernel: object) -> bool:
-        prior = kernel.lengthscale if isinstance(kernel, Stationary) else None
-        return isinstance(prior, dist.Distribution) and not prior.shape()
+        if not isinstance(kernel, Stationary) or isinstance(kernel, DampedPeriodic):
+            return False
+        return is_learnt(kernel.lengthscale) and not kernel.lengthscale.shape()
 
     def data(self, X: Array, y: Array) -> dict[str, Any]:
         kernel, (rows, columns) = self.model.kernel, X.shape
@@ -184,7 +216,7 @@ class Diagonalised(Marginal):
         values = self._settings()
         prior, noise, residuals = _along_axes(values["mean"], values["noise_sd"], **spectrum)
         numpyro.factor("y", _log_normal(residuals, prior + noise))
-        if not self._is_learnt():
+        if not self.model.learns:
             numpyro.sample("u", dist.Normal().expand(prior.shape).to_event())
 
     def complete(self, key: jax.Array, values: Values, **data: Tensor) -> Values:
@@ -193,14 +225,11 @@ class Diagonalised(Marginal):
         mean, noise_sd = (self.model.settings_at(values)[name] for name in ("mean", "noise_sd"))
         prior, noise, residuals = _along_axes(mean, noise_sd, **data["spectrum"])
         shift, sd = along_axes(jnp.sqrt(prior / noise), residuals / jnp.sqrt(noise))
-        u = jax.random.normal(key, prior.shape) if self._is_learnt() else values["u"]
+        u = jax.random.normal(key, prior.shape) if self.model.learns else values["u"]
         return {"f": mean + data["axes"] @ (jnp.sqrt(prior) * (shift + sd * u))}
 
     def starts(self, rng: np.random.Generator, **_: Array) -> list[dict[str, Any]]:
-        return [{}] * (3 if self._is_learnt() else 1)
-
-    def _is_learnt(self) -> bool:
-        return any(map(is_learnt, self.model.settings.values()))
+        return [{}] * (3 if self.model.learns else 1)
 
 
 def _along_axes(

@@ -207,7 +207,17 @@ class Subject:
         if notes and (skipped := [n for n in self._sites("latent") if n not in exact.shapes]):
             lacking = "reference lacks" if set(skipped) <= set(draws) else "draws lack"
             notes.append(f"The {lacking} {', '.join(skipped)}, so only the rest is checked.")
+        if elements := [name for name in exact.shapes if name not in self.draws]:
+            site = elements[0].partition("[")[0]
+            notes.append(f"Of {site}, the reference has {len(elements)} elements to compare.")
         return replace(verdict, notes=(*verdict.notes, *notes))
+
+    def _covered(self, exact: Posterior) -> tuple[Story, list[str]]:
+        """The story and its latent sites, or else the marginal story if only that is covered."""
+        latent = self._sites("latent")
+        if (marginal := self.contract.marginal) and set(latent) - set(exact.shapes):
+            return marginal, [name for name in describe(marginal, self.data) if name in latent]
+        return self.model, latent
 
     def _sites(self, kind: str) -> list[str]:
         return [name for name, site in self.sites.items() if site.kind == kind]
@@ -231,8 +241,8 @@ class Subject:
 
     def _prediction(self, exact: Posterior) -> tuple[Any, Callable[[Values], Any]] | None:
         """The exact prediction at a few rows of X, and a function that gives each draw's."""
-        contract, latent, observed = self.contract, self._sites("latent"), self._sites("observed")
-        if not exact.predicts or "X" not in self.data or contract.prediction:
+        contract, latent, observed = self.contract, self._covered(exact)[1], self._sites("observed")
+        if not (latent and exact.predicts) or "X" not in self.data or contract.prediction:
             return None
         if not (contract.can_predict and len(observed) == 1 and set(latent) <= set(exact.shapes)):
             return None
@@ -253,10 +263,11 @@ class Subject:
 
     def _density(self, tests: ReferenceTests) -> list[Check]:
         """Evaluate both densities at the reference's own draws, where it has every latent site."""
-        exact, points, latent = tests.exact, tests.reference, self._sites("latent")
+        exact, points = tests.exact, tests.reference
+        story, latent = self._covered(exact)
         if not latent or exact.log_density is None or set(latent) - set(points):
             return []
         if np.isnan(exact.log_evidence):  # unknown, but it must be the same at every point
-            found = [check.sampled for check in check_density(self.model, self.data, exact, points)]
+            found = [check.sampled for check in check_density(story, self.data, exact, points)]
             exact = replace(exact, log_evidence=float(np.median(found)))
-        return check_density(self.model, self.data, exact, points)
+        return check_density(story, self.data, exact, points)

@@ -5,7 +5,7 @@ y_i given the other rows has variance v_i = 1 / (K⁻¹)_ii and mean y_i - v_i (
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from workbench.exact.gp_spectrum import Slice, Spectra
-from workbench.exact.kernels import Kernel
+from workbench.exact.kernels import GivenProcess
 from workbench.exact.mixture import blocks, mixed_prediction
 from workbench.exact.posterior import Posterior
 from workbench.exact.settings import Settings, integrate_settings
@@ -23,20 +23,10 @@ EPSILON = np.finfo(float).eps
 CDF_ELEMENTS = 2e7  # beyond this, tail probabilities of f are left to be counted from draws
 
 
-def gp_posterior(
-    X: Array,
-    y: Array,
-    kernel: Kernel,
-    settings: Mapping[str, Any],
-    *,
-    read_rows: Callable[[Any], Array],
-    latent: bool,
-    jitter: float,
-    noise_floor: float,
-) -> Posterior:
-    """`settings` has a number or a Prior for each of the kernel's sites, `mean` and `noise_sd`."""
-    spectra = Spectra(X, y, kernel, settings, jitter, noise_floor)
-    nodes = integrate_settings(spectra.priors, spectra.log_evidence, _cost(spectra), layered=True)
+def gp_posterior(given: GivenProcess, read_rows: Callable[[Any], Array], latent: bool) -> Posterior:
+    spectra, y = Spectra(given), given.y
+    layers = np.eye(sum(math.prod(prior.shape) for prior in spectra.priors.values()))
+    nodes = integrate_settings(spectra.priors, spectra.log_evidence, _cost(spectra), layers=layers)
     nodes = replace(nodes, weights=nodes.weights / nodes.weights.sum())
     mixture = _Mixture(spectra, nodes, len(y) if latent else 0)
     heaviest = next(spectra.slices(nodes.at(nodes.weights.argmax(keepdims=True))))

@@ -6,16 +6,14 @@ So a lattice over three settings needs one decomposition for each length scale, 
 
 import functools
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
 
-from workbench.exact.kernels import Kernel, gram, overall_amplitudes, variances
+from workbench.exact.kernels import GivenProcess, Solver, gram, variances
 from workbench.exact.mixture import blocks
-from workbench.exact.settings import Prior
 from workbench.results import Array, Values
 
 KEPT_ELEMENTS = 2**25  # of eigenvectors: 256 MB
@@ -45,25 +43,10 @@ class Slice(NamedTuple):
         return share * self.residuals, share * self.noise
 
 
-@dataclass
-class Spectra:
-    """`settings` holds the kernel's, `mean` and `noise_sd`. `jitter` and `noise_floor` are shares
-    of the mean of C's diagonal."""
-
-    X: Array
-    y: Array
-    kernel: Kernel
-    settings: Mapping[str, Any]
-    jitter: float
-    noise_floor: float
-
-    def __post_init__(self) -> None:
-        self.amplitudes = overall_amplitudes(self.kernel)
-        cheap = [*self.amplitudes, "noise_sd", "mean"]
-        learnt = {n: v for n, v in self.settings.items() if isinstance(v, Prior)}
-        self.shaping = {n: v for n, v in learnt.items() if n not in cheap}
-        self.priors = self.shaping | learnt  # the lattice varies the first settings least
-        self.origin = self.y.mean()  # taken out first, so that a large offset costs no digits
+class Spectra(Solver):
+    def __init__(self, given: GivenProcess) -> None:
+        super().__init__(given)
+        self.priors = self.shaping | self.learnt  # the lattice varies the first settings least
         self._summaries: dict[tuple[float, ...], tuple[Array, float]] = {}
         self.decompose = functools.lru_cache(max(1, KEPT_ELEMENTS // len(self.y) ** 2))(self._eigh)
 

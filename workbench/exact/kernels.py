@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from workbench.exact.settings import Prior
 from workbench.results import Array, NoReference
 
+MATERNS = {"Matern12": 1, "Matern32": 3, "Matern52": 5}  # twice the smoothness
 FAR = 150.0  # exp(-FAR) is nothing, and anything smaller leads to slow subnormal arithmetic
 
 
@@ -28,6 +30,30 @@ class Product(NamedTuple):
 
 
 type Kernel = Term | Sum | Product
+
+
+class GivenProcess(NamedTuple):
+    """`settings` has a number or a Prior for each of the kernel's sites, `mean` and `noise_sd`.
+    `jitter` and `noise_floor` are shares of the mean of C's diagonal."""
+
+    X: Array
+    y: Array
+    kernel: Kernel
+    settings: Mapping[str, Any]
+    jitter: float
+    noise_floor: float
+
+
+class Solver:
+    """Of a process. Its `shaping` settings change C by more than a factor, so they cost most."""
+
+    def __init__(self, given: GivenProcess) -> None:
+        self.X, self.y, self.kernel, self.settings, self.jitter, self.noise_floor = given
+        self.amplitudes = overall_amplitudes(self.kernel)
+        cheap = [*self.amplitudes, "noise_sd", "mean"]
+        self.learnt = {n: v for n, v in self.settings.items() if isinstance(v, Prior)}
+        self.shaping = {n: v for n, v in self.learnt.items() if n not in cheap}
+        self.origin = self.y.mean()  # taken out first, so that a large offset costs no digits
 
 
 def gram(kernel: Kernel, values: Mapping[str, Any], A: Array, B: Array | None = None) -> Array:
@@ -70,11 +96,15 @@ def _correlation(family: str, own: Mapping[str, Any], A: Array, B: Array) -> Arr
             for a, b, (period, length) in zip(A.T, B.T, columns, strict=True)
         )
         return np.asarray(np.exp(-np.minimum(exponent, FAR)))
-    if family not in ("SquaredExponential", "Matern32", "Matern52"):
+    if family == "DampedPeriodic":
+        waves = zip(A.T, B.T, np.broadcast_to(own["period"], A.shape[1]), strict=True)
+        turns = sum(np.subtract.outer(a, b) / period for a, b, period in waves)
+        return np.asarray(_correlation("Matern12", own, A, B) * np.cos(2 * np.pi * turns))
+    if family not in ("SquaredExponential", *MATERNS):
         raise NoReference(f"The exact layer has no formula for a {family} kernel.")
     weights = np.ones(A.shape[1]) / (own["lengthscale"] * own["units"]) ** 2
     squared = cdist(A, B, "sqeuclidean", w=np.minimum(weights, 1e300))
     if family == "SquaredExponential":
         return np.asarray(np.exp(-np.minimum(squared / 2, FAR)))
-    s = np.minimum(np.sqrt((3 if family == "Matern32" else 5) * squared), FAR)
-    return np.asarray((1 + s + (s**2 / 3 if family == "Matern52" else 0)) * np.exp(-s))
+    s = np.minimum(np.sqrt(MATERNS[family] * squared), FAR)
+    return np.asarray(np.polyval([1 / 3, 1, 1][2 - MATERNS[family] // 2 :], s) * np.exp(-s))

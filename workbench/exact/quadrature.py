@@ -98,13 +98,14 @@ def integrate(
     *,
     budget: int = 400_000,
     tolerance: float = 1e-7,
-    layered: bool = False,
+    layers: Array | None = None,
 ) -> Grid:
     """Integrate exp(log_density), looking for modes from each row of `starts`.
 
     It stops short of `tolerance` rather than take over `budget` evaluations, and raises
-    NoReference if the answer is then too rough to use. A `layered` lattice gives the first
-    coordinate few distinct values, for a density that can share work among them.
+    NoReference if the answer is then too rough to use. The rows of `layers` are combinations of
+    the coordinates. The first takes few distinct values on the lattice, and the first two few
+    distinct pairs, for a density that can share work among them.
     """
     size = starts.shape[1]
     if size > MOST_COORDINATES:
@@ -127,8 +128,8 @@ def integrate(
     change = np.inf
     try:
         frames = find_frames(counted, starts)
-        if layered:
-            frames = [f._replace(scale=np.linalg.qr(f.scale.T, mode="r").T) for f in frames]
+        if layers is not None:
+            frames = [_layered(frame, layers) for frame in frames]
         lattices = [_Lattice(counted, frame, frames) for frame in frames]
         for level in itertools.count():
             for lattice in lattices:
@@ -158,6 +159,11 @@ def integrate(
 
 class _OverBudget(Exception):
     pass
+
+
+def _layered(frame: Frame, layers: Array) -> Frame:
+    triangle = np.linalg.qr((layers @ frame.scale).T, mode="r").T
+    return frame._replace(scale=np.linalg.inv(layers) @ triangle)
 
 
 def _stretched(t: Array) -> Array:

@@ -67,6 +67,7 @@ class Settings:
     cdf: Callable[[Array], Array]
     log_density: Callable[[Values], float]
     grid: Grid | None = None  # in unconstrained coordinates
+    kept: Array | None = None  # which of its points are the nodes
 
     def at(self, indices: Array) -> Values:
         """Return the learnt settings at some nodes, each as (len(indices), *shape)."""
@@ -92,7 +93,7 @@ def integrate_settings(
     log_likelihood: Callable[[Values], Array],
     flops: float,
     *,
-    layered: bool = False,
+    layers: Array | None = None,
 ) -> Settings:
     """Integrate the learnt settings out of a marginal likelihood that costs `flops` a point.
 
@@ -130,7 +131,7 @@ def integrate_settings(
     scatter = np.random.default_rng(0).uniform(-1, 1, (8 * size, size))
     starts = bounds.unconstrain(flat("typical")) + reach * scatter
     grid = integrate(
-        unconstrained_log_joint, starts, budget=budget, tolerance=tolerance, layered=layered
+        unconstrained_log_joint, starts, budget=budget, tolerance=tolerance, layers=layers
     )
     # Beyond this, a value rounds to its bound and the density is cut off.
     rounded = np.isfinite(bounds.upper - bounds.lower) & (grid.points > 34)
@@ -147,6 +148,7 @@ def integrate_settings(
         lambda thresholds: _marginal_cdfs(grid, bounds.unconstrain(thresholds)),
         lambda values: float(log_joint(stack(shapes, values)[None])[0]) - grid.log_integral,
         grid,
+        kept,
     )
 
 

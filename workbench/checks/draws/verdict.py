@@ -1,5 +1,6 @@
 """From draws and a reference to a verdict."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -46,7 +47,8 @@ class ReferenceTests:
         self.statistics = Statistics.join(parts)
 
     def ordered(self, draws: Values) -> Values:
-        """Order the draws' exchangeable components as the reference's are."""
+        """Name and order the draws as the reference's are."""
+        draws = with_elements(self.exact, draws)
         return (
             relabel_chains(self.exact.symmetry, draws, self._key) if self.exact.symmetry else draws
         )
@@ -108,7 +110,14 @@ def _judged(verdict: Verdict, diagnosis: Diagnosis) -> Verdict:
     return replace(verdict, status=status, diagnostics=diagnosis.figures, reasons=diagnosis.reasons)
 
 
+def with_elements(exact: Posterior, draws: Values) -> Values:
+    """A reference may know only some elements of a long site. It names them as in f[12]."""
+    found = (re.fullmatch(r"(.+)\[(\d+)\]", name) for name in exact.shapes if name not in draws)
+    return draws | {m[0]: draws[m[1]][:, :, int(m[2])] for m in found if m and m[1] in draws}
+
+
 def check_sites(exact: Posterior, draws: Values) -> None:
+    draws = with_elements(exact, draws)
     for name, shape in exact.shapes.items():
         if name not in draws:
             raise ValueError(
