@@ -15,6 +15,7 @@ from workbench.sampling.target import Program, Target
 STOPS = np.sinh(np.linspace(-5, 5, 32))  # along an axis, in Laplace's sds
 FINE = np.sinh(np.linspace(-5, 5, 1000))
 NEGLIGIBLE = 13.0  # nats below the middle
+RIDGE = 3.0  # its length over its width, in sds of the coordinates
 MARGIN = 1.1  # a stand-in that is too wide costs less than one that is too narrow
 
 
@@ -22,11 +23,20 @@ def bent_axes(program: Program) -> Array:
     return program.layout.indices[0] if program.layout else np.arange(program.size)
 
 
+def turnings(program: Program, metric: Metric) -> list[Metric]:
+    """The same whitening, turned in each way that could put the skew along its axes."""
+    if program.layout:
+        return [metric]
+    scales = [_aligned(metric.scale)]
+    if np.linalg.cond(metric.scale / np.linalg.norm(metric.scale, axis=1, keepdims=True)) > RIDGE:
+        axes, lengths, _ = np.linalg.svd(metric.scale)
+        scales.append(axes * lengths)  # a ridge is skewed along its length
+    return [Metric(metric.centre, scale) for scale in scales]
+
+
 def bend_metric(target: Target, metric: Metric) -> Metric | None:
     """Return None if the density does not fall away along every axis."""
     program, axes = target.program, bent_axes(target.program)
-    if not program.layout:
-        metric = Metric(metric.centre, _aligned(metric.scale))
     bend = np.zeros((program.size, len(KNOTS)))
     for axis in axes:
         points = metric.position(np.outer(STOPS, np.arange(program.size) == axis))

@@ -10,12 +10,13 @@ from dataclasses import replace
 import numpy as np
 
 from workbench.results import Array
-from workbench.sampling.adaptation.bending import bend_metric, bent_axes
+from workbench.sampling.adaptation.bending import MARGIN, bend_metric, bent_axes, turnings
 from workbench.sampling.compiled import log_densities
 from workbench.sampling.nuts.chains import Chains, Metric
 from workbench.sampling.nuts.student import log_student
 
 TRIAL_DRAWS = 50
+COMPARED_AT = 64  # points, where there are two stand-ins to choose from
 THINNED_ABOVE, MOST_REJECTED = 0.25, 0.4  # shares of moves that are rejected
 REPEATED = 0.07  # the share of draws that thinning would leave the same as the last
 HEAVIER = 3.0  # nats by which the posterior may exceed the stand-in, far out in a tail
@@ -48,8 +49,14 @@ def try_stand_in(chains: Chains, metric: Metric) -> bool:
 
 
 def try_fitted_stand_in(chains: Chains) -> bool:
-    metric = bend_metric(chains.target, chains.metric)
-    return metric is not None and _covers_tails(chains, metric) and try_stand_in(chains, metric)
+    target = chains.target
+    bent = [
+        m for each in turnings(target.program, chains.metric) if (m := bend_metric(target, each))
+    ]
+    if len(bent) > 1:
+        u = chains.rng.standard_normal((COMPARED_AT, target.program.size))
+        bent.sort(key=lambda metric: _unevenness(chains, metric, u))
+    return bool(bent) and _covers_tails(chains, bent[0]) and try_stand_in(chains, bent[0])
 
 
 def leave_stand_in(chains: Chains) -> None:
@@ -78,6 +85,12 @@ def _covers_tails(chains: Chains, metric: Metric) -> bool:
     shoulders = np.median(at(SHOULDER, typical), axis=-1)
     even = np.all((shoulders > NARROWER) & (shoulders < WIDER))
     return bool(even and at(TAIL, typical[:2]).max() < HEAVIER)
+
+
+def _unevenness(chains: Chains, metric: Metric, u: Array) -> float:
+    """How far the bent posterior is from the Gaussian that the bend aims at."""
+    gaps = _log_ratios(chains, metric, u) + log_student(u) + np.sum((MARGIN * u) ** 2, axis=1) / 2
+    return float(np.std(np.maximum(gaps, np.median(gaps) - 10)))
 
 
 def _log_ratios(chains: Chains, metric: Metric, u: Array) -> Array:
