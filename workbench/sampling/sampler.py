@@ -107,7 +107,8 @@ class Sampler:
             settling = SETTLING * untried
             with self._bar.stage("sampling", (settling + count) * len(chains.points)):
                 records = chains.run(settling + count, halts=acceptance is not None)
-            if untried and _goes_badly(records):
+            stuck = retry and chains.student and sticks(records["passed"])
+            if untried and (stuck or _goes_badly(records)):
                 with self._bar.stage("warming up"):
                     self._route = warm_up(chains, self._target_accept)
             elif acceptance and records["diverging"].any():
@@ -116,7 +117,7 @@ class Sampler:
                 with self._bar.stage("divergences: finding a smaller step"):
                     chains.run(FIRST_WINDOW, acceptance)
                 chains.step_size = min(chains.step_size, 0.7 * previous)
-            elif retry and chains.student and sticks(records["passed"]):
+            elif stuck:
                 with self._bar.stage("warming up without the stand-in"):
                     self._route = warm_up(chains, self._target_accept, allow_student=False)
             else:
