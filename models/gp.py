@@ -32,7 +32,7 @@ from workbench.results import Array, NoReference, Tensor, Values
 MOST_ROWS = 3000  # of a dense covariance, and of an f that is kept unasked
 FEWEST_FILTERED, MOST_FILTERED = 200, 1_000_000  # rows
 MOST_STATES = 12  # the filter's code grows as their cube
-MOST_KEPT_ALONE = 20_000  # rows of an f that is all there is to draw
+MOST_KEPT_ALONE = 10_000  # rows of an f that is all there is to draw
 
 
 def _read_kernel(name: str, kernel: Any) -> Kernel:

@@ -22,6 +22,7 @@ from workbench.models import (
 )
 from workbench.models.parts.gp_algebra import Process
 from workbench.models.parts.gp_series import Series
+from workbench.stories.evaluate import log_joint
 
 KERNELS = {
     "Matérn 1/2": Matern12(1.3, 0.8),
@@ -43,7 +44,9 @@ def series(rows=230, origin=0.0):
 
 def new_rows(X):
     """Unsorted: among the rows, on a repeated one, twice over, and beyond both ends."""
-    return np.vstack([X[:3] + 0.1, X[:1], X[:1], X.min(keepdims=True) - 1, X.max(keepdims=True) + 1])
+    return np.vstack(
+        [X[:3] + 0.1, X[:1], X[:1], X.min(keepdims=True) - 1, X.max(keepdims=True) + 1]
+    )
 
 
 @pytest.fixture
@@ -72,7 +75,11 @@ def test_both_filters_equal_the_dense_process(name, dense):
     def sampled(X, y):
         process = model.process(model.settings, X)
         assert isinstance(process, Series)
-        return process.marginal().log_prob(y), *process.clean_output(new, y), process.leave_one_out(y)
+        return (
+            process.marginal().log_prob(y),
+            *process.clean_output(new, y),
+            process.leave_one_out(y),
+        )
 
     wanted, exact = told(dense(model.exact, X, y)), model.exact(X, y)
     assert "Kalman" in exact.method
@@ -80,3 +87,123 @@ def test_both_filters_equal_the_dense_process(name, dense):
         for found in (told(exact), sampled(X, y)):
             for ours, theirs in zip(found, wanted, strict=True):
                 np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-8)
+
+
+LEARNT = GaussianProcess(Matern32(), mean=3.0, latent=False)
+
+
+@pytest.fixture(scope="module")
+def long_fit():
+    return wb.fit(GaussianProcess(Matern32()), series(3001))
+
+
+def test_a_long_series_is_fitted_without_f_and_verified(long_fit):
+    assert set(long_fit.draws) == {"amplitude", "lengthscale", "noise_sd"}
+    verdict = wb.verify(long_fit)
+    verdict.raise_unless_passed()
+    assert "Kalman" in verdict.reference
+    assert {"log evidence", "predictive variance", "shortcut"} <= {c.check for c in verdict.checks}
+
+
+def test_the_reference_refuses_draws_of_another_smoothness(long_fit):
+    wrong = GaussianProcess(Matern12()).exact(**long_fit.data)
+    assert {"log evidence", "mean"} <= failed_checks(wb.verify(long_fit, exact=wrong))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [LEARNT, GaussianProcess(Matern12(1.0) + White(0.1), 0.3, dist.Normal(0, 5), latent=False)],
+    ids=["scale and noise", "length scale and mean"],
+)
+def test_learnt_settings_are_integrated_as_by_the_dense_answer(model, dense):
+    X, y = series(200).values()
+    ours, theirs = model.exact(X, y), dense(model.exact, X, y)
+    error = ours.error + theirs.error
+    assert ours.log_evidence == pytest.approx(theirs.log_evidence, abs=error)
+    for site, sd in theirs.sd.items():
+        assert ours.mean[site] == pytest.approx(theirs.mean[site], abs=error * sd)
+    found, wanted = (each.predict(new_rows(X)) for each in (ours, theirs))
+    np.testing.assert_allclose((found.mean - wanted.mean) / wanted.mean_sd, 0, atol=error)
+    np.testing.assert_allclose(found.mean_sd, wanted.mean_sd, rtol=error)
+    np.testing.assert_allclose(ours.leave_one_out(), theirs.leave_one_out(), atol=error)
+
+
+def test_f_is_drawn_on_request_and_some_of_it_is_checked(monkeypatch):
+    model, data = GaussianProcess(Matern12(1.3, 3.0) + White(0.1), 0.3, 2.5), series()
+    fit = wb.fit(model, data)
+    wb.verify(fit, exact=(whole := model.exact(**data))).raise_unless_passed()
+
+    monkeypatch.setattr(gp, "MOST_ROWS", 0)  # as for a series too long for the dense answer
+    some = model.exact(**data)
+    rows = [int(name[2:-1]) for name in some.shapes]
+    np.testing.assert_allclose(some.flat_mean, whole.flat_mean[rows], atol=1e-8)
+    np.testing.assert_allclose(some.covariance, whole.covariance[np.ix_(rows, rows)], atol=1e-8)
+    verdict = wb.verify(fit, exact=some)
+    verdict.raise_unless_passed()
+    assert "Of f, the reference has 12 elements to compare." in verdict.notes
+    assert "variance" in failed_checks(wb.verify(fit, replace(model, noise_sd=0.2).exact(**data)))
+
+
+def test_joint_draws_and_sums_at_new_rows_are_the_dense_ones():
+    model, (X, y) = GaussianProcess(Matern32(1.3, 2.0), 0.3, 2.5), series().values()
+    new, signs = new_rows(X), np.array([1.0, -1.0])
+    runs = np.stack([new[:-1], new[1:]], axis=1)
+
+    def sums(kind):
+        process = kind(model.kernel, model.settings, X)
+        return *process.weighted_sums(runs, signs, y), *process.weighted_sums(
+            runs[:, :1], signs[1:], y
+        )
+
+    def draw(key):
+        return model.new_outputs(key, {}, new, X, y, noisy=False)
+
+    with jax.enable_x64(True):
+        found, wanted = (np.array(jax.jit(sums, static_argnums=0)(k)) for k in (Series, Process))
+        f = np.asarray(jax.jit(jax.vmap(draw))(jax.random.split(jax.random.key(0), 4000)))
+    np.testing.assert_allclose(found, wanted, atol=1e-8)
+    steps = (f[:, :-1] - f[:, 1:]).reshape(4, 1000, -1)
+    assert_mean_is(steps, wanted[0])
+    differing = wanted[1] > 1e-8
+    assert_mean_is(((steps - wanted[0]) ** 2)[..., differing], wanted[1][differing])
+
+
+def test_a_smooth_series_with_no_noise_keeps_its_digits():
+    """Here K's condition number is 10¹², so the truth comes from extended precision."""
+    x = np.sort(series(200)["X"][:, 0]) % 20
+    s = np.sqrt(np.longdouble(5)) * np.abs(np.subtract.outer(x, x, dtype=np.longdouble)) / 50
+    joined = np.column_stack([(1 + s + s**2 / 3) * np.exp(-s) + 1e-10 * np.eye(200), np.sin(x / 9)])
+    wanted = 0.0
+    while len(joined):  # Gaussian elimination
+        wanted += stats.norm.logpdf(float(joined[0, -1]), scale=float(joined[0, 0]) ** 0.5)
+        joined = (joined - np.outer(joined[:, 0], joined[0] / joined[0, 0]))[1:, 1:]
+    model, data = (
+        GaussianProcess(Matern52(1.0, 50.0), 1e-9, 0.0, False),
+        {"X": x[:, None], "y": np.sin(x / 9)},
+    )
+    exact = model.exact(**data)
+    assert exact.log_evidence == pytest.approx(wanted, abs=exact.density_error)
+    assert log_joint(model, data, {"unused": np.zeros(1)})[0] == pytest.approx(wanted, abs=1e-5)
+
+
+class Rougher(Matern32):
+    def profile(self, squared):
+        return jax.numpy.exp(-(squared**0.25))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "shape", "message"),
+    [
+        (None, (3001, 1), "Matern32, Matern52 and DampedPeriodic, but the kernel has SquaredExp"),
+        (Matern32() + Linear(), (3001, 1), "the kernel has Linear"),
+        (Rougher(), (3001, 1), "the kernel has Rougher"),
+        (Matern32(), (3001, 2), "X has 2 columns"),
+        (Matern52() * Matern52() * Matern32(), (3001, 1), "needs 18 states"),
+        (Matern32(), (1_000_001, 1), "at most 1,000,000 rows"),
+    ],
+)
+def test_a_refusal_names_what_would_work(kernel, shape, message):
+    data = {"X": np.ones(shape), "y": np.arange(shape[0])}
+    with counting_compilations() as compiled, pytest.raises(ValueError, match=message):
+        wb.fit(GaussianProcess(kernel), data)
+    assert not compiled

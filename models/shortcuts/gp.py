@@ -113,6 +113,8 @@ class Marginal:
 class Filtered(Marginal):
     """For a long series: the same by Kalman's filter, where a density costs n steps, not n³."""
 
+    complete, starts = Marginal.complete, Marginal.starts  # a new story inherits neither
+
     def data(self, X: Array, y: Array) -> dict[str, Any]:
         return {"X": X, "y": y, "order": np.argsort(X[:, 0], kind="stable")}
 
