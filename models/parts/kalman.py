@@ -155,18 +155,24 @@ class Filter(NamedTuple):
 
 
 def _scan(step: Callable[..., Any], start: Any, rows: Any, reverse: bool = False) -> Any:
-    """`lax.scan` with a body of one call on one vector. XLA compiles such a loop whole, and would
-    step through any other, fifteen times slower."""
-    packed, unpack = ravel_pytree(start)
+    """`lax.scan` with a body of one call, on one vector of state and one of settings. XLA compiles
+    such a loop and its gradient whole. It steps through any other, up to fifteen times slower."""
+    state, unpack = ravel_pytree(start)
 
-    @compat.as_one_kernel
-    @functools.partial(jax.checkpoint, prevent_cse=False)  # a gradient stores only the vector
-    def body(packed: Tensor, row: Any) -> tuple[Tensor, Any]:
-        carry, result = step(unpack(packed), row)
+    def on_vector(state: Tensor, row: Any) -> tuple[Tensor, Any]:
+        carry, result = step(unpack(state), row)
         return ravel_pytree(carry)[0], result
 
-    packed, results = lax.scan(body, packed, rows, reverse=reverse)
-    return unpack(packed), results
+    closed, captured = jax.closure_convert(on_vector, state, jax.tree.map(lambda r: r[0], rows))
+    settings, release = ravel_pytree(captured)
+
+    @compat.as_one_kernel
+    @functools.partial(jax.checkpoint, prevent_cse=False)  # a gradient stores only the state
+    def body(settings: Tensor, state: Tensor, row: Any) -> Any:
+        return closed(state, row, *release(settings))
+
+    state, results = lax.scan(functools.partial(body, settings), state, rows, reverse=reverse)
+    return unpack(state), results
 
 
 def _dot(first: Iterable[Tensor], second: Iterable[Tensor]) -> Tensor:

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from workbench.api.arguments import check_storage
 from workbench.api.prediction.blocks import Blocks
 from workbench.api.prediction.numbers import Mixture
 from workbench.api.prediction.predictor import Draw, Predictor, class_count
@@ -67,6 +68,8 @@ def _mix_gaussians(blocks: Blocks) -> Prediction:
             key, new = as_key(draw.key), predictor.model.new_outputs
             return new(key, draw.values, X, noisy=not of_mean, **predictor.data)
 
+        size = blocks.draw_count * len(blocks.rows["X"])
+        check_storage("The draws of this prediction", size, "predict fewer rows")
         draws = Draw(blocks.latent, keys_from(seed, blocks.draw_count))
         return np.asarray(over_draws(jointly, (blocks.predictor, blocks.rows["X"]), draws))
 
