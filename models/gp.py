@@ -31,7 +31,7 @@ from workbench.results import Array, NoReference, Tensor, Values
 
 MOST_ROWS = 3000  # of a dense covariance, and of an f that is kept unasked
 FEWEST_FILTERED, MOST_FILTERED = 200, 1_000_000  # rows
-MOST_STATES = 12  # the filter's code grows as their cube
+MOST_STATES = 12  # a row's cost grows as their cube
 MOST_KEPT_ALONE = 10_000  # rows of an f that is all there is to draw
 
 
