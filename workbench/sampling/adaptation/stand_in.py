@@ -48,15 +48,14 @@ def try_stand_in(chains: Chains, metric: Metric) -> bool:
     return False
 
 
-def try_fitted_stand_in(chains: Chains) -> bool:
+def try_bent_stand_in(chains: Chains) -> bool:
     target = chains.target
-    bent = [
-        m for each in turnings(target.program, chains.metric) if (m := bend_metric(target, each))
-    ]
-    if len(bent) > 1:
+    bent = [bend_metric(target, metric) for metric in turnings(target.program, chains.metric)]
+    found = [metric for metric in bent if metric is not None]
+    if len(found) > 1:
         u = chains.rng.standard_normal((COMPARED_AT, target.program.size))
-        bent.sort(key=lambda metric: _unevenness(chains, metric, u))
-    return bool(bent) and _covers_tails(chains, bent[0]) and try_stand_in(chains, bent[0])
+        found.sort(key=lambda metric: _unevenness(chains, metric, u))
+    return bool(found) and _covers_tails(chains, found[0]) and try_stand_in(chains, found[0])
 
 
 def leave_stand_in(chains: Chains) -> None:
