@@ -7,6 +7,7 @@ import resource
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from typing import Any
 
@@ -40,16 +41,13 @@ def least_ess(draws: Values) -> float:
     return min(float(array_stats.ess(v, chain_axis=0, draw_axis=1)) for v in draws.values())
 
 
-def fit_and_verify(sizes: list[int]) -> None:
-    """Each size is compiled afresh. Memory is the process's peak, so give rising sizes."""
-    print_row("Rows", "Kernel", "Fit", "Verify", "Peak MB", "Least ESS", "Verdict", heading=True)
-    for rows in sizes:
-        for kernel in (Matern32, Matern52):
-            fit, fitting = timed(wb.fit, GaussianProcess(kernel()), readings(rows))
-            verdict, verifying = timed(wb.verify, fit)
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-            figures = (f"{each:,.0f}" for each in (fitting, verifying, peak, least_ess(fit.draws)))
-            print_row(f"{rows:,}", kernel.__name__, *figures, verdict.status)
+def fit_and_verify(rows: int) -> None:
+    """Run it in a new process, for its peak memory and to include compiling."""
+    fit, fitting = timed(wb.fit, GaussianProcess(Matern52()), readings(rows))
+    verdict, verifying = timed(wb.verify, fit)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    figures = rows, fitting, verifying, peak, least_ess(fit.draws)
+    print_row(*(f"{each:,.0f}" for each in figures), verdict.status)
 
 
 def celerite2(settings: Values, x: Array, y: Array) -> Any:
@@ -73,7 +71,7 @@ def race() -> None:
     jax.config.update("jax_enable_x64", True)
     data, model = readings(RACED_ROWS), GaussianProcess(Matern32())
     cold = timed(wb.fit, model, data)[1]
-    fit, warm = timed(wb.fit, model, data, seed=1)
+    fit, warm = timed(wb.fit, model, data)
     order = np.argsort(data["X"])
     rows = data["X"][order], data["y"][order] - fit.model.mean
     centre, gradient_seconds = {site: v.mean() for site, v in fit.draws.items()}, {}
@@ -87,8 +85,9 @@ def race() -> None:
         settings = {site: numpyro.sample(site, fit.model.settings[site]) for site in centre}
         numpyro.factor("y", quicker(settings, *rows))
 
-    # One chain has the same rate for a CPU second as four.
-    peer = MCMC(NUTS(story, dense_mass=True), num_warmup=1000, num_samples=1000, progress_bar=False)
+    kernel = NUTS(story, dense_mass=True)
+    options = {"num_chains": 4, "chain_method": "sequential", "progress_bar": False}
+    peer = MCMC(kernel, num_warmup=1000, num_samples=1000, **options)
 
     def run_peer() -> Values:
         peer.run(jax.random.key(0))
@@ -105,8 +104,13 @@ def race() -> None:
         print_row(name, f"{spent:.1f}", f"{ess:,.0f}", f"{ess / spent:,.1f}", *means)
 
 
+def main(arguments: list[str]) -> None:
+    if arguments == ["race"]:
+        return race()
+    print_row("Rows", "Fit", "Verify", "Peak MB", "Least ESS", "Verdict", heading=True)
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        list(pool.map(fit_and_verify, list(map(int, arguments)) or [10_000, 100_000]))
+
+
 if __name__ == "__main__":
-    if sys.argv[1:] == ["race"]:
-        race()
-    else:
-        fit_and_verify(list(map(int, sys.argv[1:])) or [10_000, 100_000])
+    main(sys.argv[1:])

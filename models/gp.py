@@ -21,6 +21,7 @@ from workbench.models.kernels import Kernel, SquaredExponential, check_kernel
 from workbench.models.parts import kernel_tree as tree
 from workbench.models.parts import priors
 from workbench.models.parts.gp_algebra import JITTER, NOISE_FLOOR, Process
+from workbench.models.parts.gp_limits import MOST_ROWS, check_rows, is_filtered
 from workbench.models.parts.gp_series import Series
 from workbench.models.parts.inputs import Matrix, Numbers, new_rows
 from workbench.models.parts.model import Model
@@ -29,9 +30,6 @@ from workbench.models.parts.settings import Positive, Real, Setting, Switch, is_
 from workbench.models.shortcuts.gp import Diagonalised, Filtered, Marginal, Tabulated
 from workbench.results import Array, NoReference, Tensor, Values
 
-MOST_ROWS = 3000  # of a dense covariance, and of an f that is kept unasked
-FEWEST_FILTERED, MOST_FILTERED = 200, 1_000_000  # rows
-MOST_STATES = 12  # a row's cost grows as their cube
 MOST_KEPT_ALONE = 10_000  # rows of an f that is all there is to draw
 
 
@@ -81,10 +79,10 @@ class GaussianProcess(Model):
     )
 
     def __call__(self, X: Matrix, y: Numbers | None = None) -> None:
-        self._check_rows(X)
+        check_rows(self.kernel, X)
         values = {site: setting(site, value) for site, value in self.settings.items()}
         process = self.process(values, X)
-        if self.latent is False:
+        if not self.draws_f:
             numpyro.sample("y", process.marginal(), obs=y)
             return
         f = numpyro.sample("f", process.prior())
@@ -105,24 +103,11 @@ class GaussianProcess(Model):
 
     def process(self, values: Values, X: Tensor) -> Process:
         """The algebra at one value of the settings, in the form that is quickest for these rows."""
-        return (Series if self._is_filtered(X) else Process)(self.kernel, values, X)
+        return (Series if is_filtered(self.kernel, X) else Process)(self.kernel, values, X)
 
-    def _is_filtered(self, X: Tensor) -> bool:
-        return len(X) >= FEWEST_FILTERED and not _why_not_filtered(self.kernel, X.shape[1])
-
-    def _check_rows(self, X: Tensor) -> None:
-        obstacle = _why_not_filtered(self.kernel, X.shape[1])
-        if obstacle and len(X) > MOST_ROWS:
-            raise ValueError(
-                f"This Gaussian process takes at most {MOST_ROWS:,} rows, since its time grows as "
-                f"rows³; X has {len(X):,}. Up to {MOST_FILTERED:,} can be fitted with one input "
-                "and a kernel made of Matern12, Matern32, Matern52 and DampedPeriodic, but "
-                f"{obstacle}. Use those, or fewer rows, or RBFRegression."
-            )
-        if len(X) > MOST_FILTERED:
-            raise ValueError(
-                f"A Gaussian process takes at most {MOST_FILTERED:,} rows; X has {len(X):,}."
-            )
+    @property
+    def draws_f(self) -> bool:
+        return self.latent is not False
 
     @property
     def learns(self) -> bool:
@@ -133,7 +118,7 @@ class GaussianProcess(Model):
     def check(self, X: Array, y: Array | None = None) -> None:
         tree.check_columns(self.kernel, X.shape[1])
         if y is not None:
-            self._check_rows(X)
+            check_rows(self.kernel, X)
             if not isinstance(self.noise_sd, float) and len(y) > 1 and not np.ptp(y):
                 raise ValueError("y is constant, so there is no noise to learn. Fix noise_sd.")
 
@@ -152,14 +137,14 @@ class GaussianProcess(Model):
         }
 
     def shortcut(self, X: Array, y: Array) -> tuple[Story, dict[str, Any]]:
-        if self.latent is False and not self.learns:
+        if not (self.draws_f or self.learns):
             raise ValueError(
                 "With every setting fixed and latent=False there is nothing to sample. "
                 "Pass latent=True to draw f, or use model.exact(X, y)."
             )
         fixed = not any(map(is_learnt, tree.settings(self.kernel).values()))
         dense = Diagonalised if fixed else Tabulated if Tabulated.suits(self.kernel) else Marginal
-        form = (Filtered if self._is_filtered(X) else dense)(self)
+        form = (Filtered if is_filtered(self.kernel, X) else dense)(self)
         return form, form.data(X, y)
 
     def notes(self, X: Array, y: Array) -> list[str]:
@@ -191,9 +176,9 @@ class GaussianProcess(Model):
         self, key: Tensor, draw: Values, new_X: Tensor, X: Tensor, y: Tensor, noisy: bool
     ) -> jax.Array:
         """One joint draw of f at new rows, or of y if `noisy`."""
-        self._check_rows(new_X)
+        check_rows(self.kernel, new_X)
         clean_key, noise_key = jax.random.split(key)
-        kind = Series if self._is_filtered(max(X, new_X, key=len)) else Process
+        kind = Series if is_filtered(self.kernel, max(X, new_X, key=len)) else Process
         process = kind(self.kernel, self.settings_at(draw), X)
         f = process.draw_new(clean_key, new_X, y)
         return f + noisy * jnp.sqrt(sum(process.variances)) * jax.random.normal(noise_key, f.shape)
@@ -210,7 +195,7 @@ class GaussianProcess(Model):
     def replicate(self, key: Tensor, draw: Values, X: Tensor, y: Tensor) -> Tensor:
         clean_key, noise_key = jax.random.split(key)
         process = self.process(self.settings_at(draw), X)
-        f = draw["f"] if self.latent else process.draw_clean(clean_key, y)
+        f = draw["f"] if self.draws_f else process.draw_clean(clean_key, y)
         return f + jnp.sqrt(process.variances[1]) * jax.random.normal(noise_key, y.shape)
 
     def exact(self, X: ArrayLike, y: ArrayLike) -> Posterior:
@@ -224,10 +209,10 @@ class GaussianProcess(Model):
             JITTER,
             NOISE_FLOOR,
         )
-        asked = given, lambda rows: new_rows(rows, X.shape[1]), model.latent
-        if not model._is_filtered(X):
+        asked = given, lambda rows: new_rows(rows, X.shape[1]), model.draws_f
+        if not is_filtered(self.kernel, X):
             return gp_posterior(*asked)
-        if model.latent and len(X) <= MOST_ROWS:
+        if model.draws_f and len(X) <= MOST_ROWS:
             with suppress(NoReference):  # where it is affordable, the dense answer has all of f
                 return gp_posterior(*asked)
         return series_posterior(*asked)
@@ -239,13 +224,3 @@ class GaussianProcess(Model):
         y = np.sin(X[:, 0]) + 0.3 * rng.normal(size=20)
         kernel = SquaredExponential(amplitude=1.0, lengthscale=dist.LogNormal(0.0, 0.4))
         return cls(kernel, noise_sd=dist.LogNormal(-1.0, 0.4), mean=0.0), {"X": X, "y": y}
-
-
-def _why_not_filtered(kernel: Kernel, columns: int) -> str:
-    if columns > 1:
-        return f"X has {columns} columns"
-    if others := tree.without_states(kernel):
-        return f"the kernel has {' and '.join(others)}"
-    if not 0 < (count := tree.state_count(kernel)) <= MOST_STATES:
-        return f"the kernel needs {count} states, and the filter takes 1 to {MOST_STATES}"
-    return ""

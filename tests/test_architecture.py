@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from tests.test_contract import MODELS, WITHOUT_REFERENCE
+from workbench.models import GaussianProcess, Matern32
 from workbench.runtime import in_float64
 from workbench.sampling import target
 from workbench.stories import tracing
@@ -111,13 +112,21 @@ READERS |= {"numbers", "shape_of", "support_bounds", "count", "count_of", "sites
 READERS |= {"symmetry", "symmetry_of", "kinds_of", "typical_and_spread"}
 
 
-@pytest.mark.parametrize(
-    "kind",
-    [kind for kind in MODELS if hasattr(kind, "exact") and kind.__name__ not in WITHOUT_REFERENCE],
-    ids=lambda kind: kind.__name__,
+EXAMPLES = {
+    kind.__name__: kind.example
+    for kind in MODELS
+    if hasattr(kind, "exact") and kind.__name__ not in WITHOUT_REFERENCE
+}
+EXAMPLES["long series"] = lambda: (
+    GaussianProcess(Matern32(1.0, 1.0), latent=False),
+    {"X": np.arange(200.0), "y": np.sin(np.arange(200) ** 2)},
 )
-def test_the_exact_answer_shares_no_code_with_the_story_or_its_shortcut(kind, monkeypatch):
-    model, data = kind.example()
+
+
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_the_exact_answer_shares_no_code_with_the_story_or_its_shortcut(example, monkeypatch):
+    model, data = EXAMPLES[example]()
+    kind = type(model)
     model, data, _ = prepared = model.prepare(**data)
     monkeypatch.setattr(kind, "prepare", lambda *_: prepared)  # it is common to both by design
     monkeypatch.setattr(target, "_plans", tracing.Memo())

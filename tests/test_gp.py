@@ -15,8 +15,10 @@ from benchmarks._awkward import curves
 from tests.support import as_datatree, counting_compilations, failed_checks
 from workbench.exact.gp import excess_variance
 from workbench.models import (
+    DampedPeriodic,
     GaussianProcess,
     Linear,
+    Matern12,
     Matern32,
     Matern52,
     Periodic,
@@ -34,14 +36,20 @@ KERNELS = {
     "squared exponential": (SquaredExponential(1.5, 0.7), 2.25 * sk.RBF(0.7), 2),
     "one for each input": (SquaredExponential(1.0, [0.7, 2.0]), sk.RBF([0.7, 2.0]), 2),
     "Matérn": (
-        Matern32(2.0, 0.7) + Matern52(1.0, [0.5, 3.0]),
-        4 * sk.Matern(0.7, nu=1.5) + sk.Matern([0.5, 3.0], nu=2.5),
+        Matern32(2.0, 0.7) + Matern52(1.0, [0.5, 3.0]) * Matern12(1.0, 2.0),
+        4 * sk.Matern(0.7, nu=1.5) + sk.Matern([0.5, 3.0], nu=2.5) * sk.Matern(2.0, nu=0.5),
         2,
     ),
     "periodic, linear and white": (
         Periodic(1.0, 0.8, 1.7) * Linear(0.5) + White(0.2),
         sk.ExpSineSquared(0.8, 1.7) * sk.DotProduct(0.0, "fixed") * 0.25 + sk.WhiteKernel(0.04),
         1,
+    ),
+    "damped periodic": (
+        DampedPeriodic(1.0, 2.0, [1.7, 5.0]),
+        sk.Matern(2.0, nu=0.5)
+        * sk.PairwiseKernel(metric=lambda a, b, gamma: np.cos(2 * np.pi * sum((a - b) / [1.7, 5]))),
+        2,
     ),
     "very long": (SquaredExponential(1.0, 1e6), sk.RBF(1e6), 1),
 }

@@ -20,6 +20,7 @@ from workbench.models import (
     White,
     gp,
 )
+from workbench.models.parts import gp_limits
 from workbench.models.parts.gp_algebra import Process
 from workbench.models.parts.gp_series import Series
 from workbench.stories.evaluate import log_joint
@@ -32,6 +33,7 @@ KERNELS = {
     "sums and products": (Matern12(0.7, 9.0) + White(0.2)) * DampedPeriodic(1.3, 4.0, 1.7)
     + Matern32(0.5, 2.0) * Matern12(1.0, 0.5),
 }
+WITHIN_THE_LAST = ("Matérn 1/2", "Matérn 3/2", "damped periodic")
 
 
 def series(rows=230, origin=0.0):
@@ -55,13 +57,15 @@ def dense(monkeypatch):
 
     def call(function, *arguments, **named):
         with monkeypatch.context() as patch:
-            patch.setattr(gp, "FEWEST_FILTERED", np.inf)
+            patch.setattr(gp_limits, "FEWEST_FILTERED", np.inf)
             return function(*arguments, **named)
 
     return call
 
 
-@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n in WITHIN_THE_LAST)) for n in KERNELS]
+)
 def test_both_filters_equal_the_dense_process(name, dense):
     model = GaussianProcess(KERNELS[name], noise_sd=0.3, mean=2.5, latent=False)
     X, y = series(origin=1.7e9).values()
@@ -105,6 +109,7 @@ def test_a_long_series_is_fitted_without_f_and_verified(long_fit):
     assert {"log evidence", "predictive variance", "shortcut"} <= {c.check for c in verdict.checks}
 
 
+@pytest.mark.slow
 def test_the_reference_refuses_draws_of_another_smoothness(long_fit):
     wrong = GaussianProcess(Matern12()).exact(**long_fit.data)
     assert {"log evidence", "mean"} <= failed_checks(wb.verify(long_fit, exact=wrong))
@@ -128,6 +133,7 @@ def test_learnt_settings_are_integrated_as_by_the_dense_answer(model, dense):
     np.testing.assert_allclose(ours.leave_one_out(), theirs.leave_one_out(), atol=error)
 
 
+@pytest.mark.slow
 def test_f_is_drawn_on_request_and_some_of_it_is_checked(monkeypatch):
     model, data = GaussianProcess(Matern12(1.3, 3.0) + White(0.1), 0.3, 2.5), series()
     fit = wb.fit(model, data)
@@ -144,6 +150,7 @@ def test_f_is_drawn_on_request_and_some_of_it_is_checked(monkeypatch):
     assert "variance" in failed_checks(wb.verify(fit, replace(model, noise_sd=0.2).exact(**data)))
 
 
+@pytest.mark.slow
 def test_joint_draws_and_sums_at_new_rows_are_the_dense_ones():
     model, (X, y) = GaussianProcess(Matern32(1.3, 2.0), 0.3, 2.5), series().values()
     new, signs = new_rows(X), np.array([1.0, -1.0])
@@ -184,6 +191,20 @@ def test_a_smooth_series_with_no_noise_keeps_its_digits():
     exact = model.exact(**data)
     assert exact.log_evidence == pytest.approx(wanted, abs=exact.density_error)
     assert log_joint(model, data, {"unused": np.zeros(1)})[0] == pytest.approx(wanted, abs=1e-5)
+
+
+@pytest.mark.slow
+def test_the_gradient_is_the_dense_one():
+    """With four states, which the filter holds in arrays with a derivative rule of their own."""
+    model = GaussianProcess(Matern32(1.3, 2.0) + DampedPeriodic(0.5, 4.0, 1.7), 0.3, 2.5)
+    X, y = series(80).values()
+
+    def gradient(kind):
+        slope = jax.grad(lambda values: kind(model.kernel, values, X).marginal().log_prob(y))
+        return np.array(jax.tree.leaves(jax.jit(slope)(model.settings)))
+
+    with jax.enable_x64(True):
+        np.testing.assert_allclose(gradient(Series), gradient(Process), rtol=1e-8)
 
 
 class Rougher(Matern32):

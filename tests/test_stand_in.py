@@ -55,6 +55,20 @@ def test_it_is_not_used_on_a_funnel_that_the_coordinates_do_not_follow(flare, su
     assert try_bent_stand_in(chains) == suits
 
 
+@pytest.mark.slow
+@in_float64
+def test_it_is_bent_along_a_skewed_ridge():
+    def ridge(rows):
+        a, b = numpyro.sample("z", dist.ImproperUniform(dist.constraints.real_vector, (), (2,)))
+        numpyro.factor("ridge", a + b - jnp.exp(a + b) - 200 * (a - b) ** 2 + jnp.sum(rows * a))
+
+    target = make_target(ridge, {"rows": np.zeros(2000)})
+    chains = start_chains(target, np.random.default_rng(0), 4, bool)
+    assert try_bent_stand_in(chains)
+    longest = max(chains.metric.scale.T, key=np.linalg.norm)
+    assert longest[0] == pytest.approx(longest[1], rel=0.01)
+
+
 def test_a_long_stay_or_many_shorter_ones_give_it_up():
     draws = np.arange(4000).reshape(4, -1)
     assert not sticks(draws % 3 == 0)

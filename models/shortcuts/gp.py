@@ -53,11 +53,11 @@ class Marginal:
 
     def complete(self, key: jax.Array, values: Values, **data: Tensor) -> Values:
         process = self._process(values, data)
-        return {"f": process.draw_clean(key, data["y"])} if self.model.latent else {}
+        return {"f": process.draw_clean(key, data["y"])} if self.model.draws_f else {}
 
     def log_completion(self, values: Values, **data: Tensor) -> jax.Array | float:
         """log p(f | y), less the density of any `u` that stood for f."""
-        if not self.model.latent:
+        if not self.model.draws_f:
             return 0.0
         process = self._process(values, data)
         factor, noise = process.clean_factor(), process.variances[1]
@@ -126,7 +126,7 @@ class Filtered(Marginal):
 
     def log_completion(self, values: Values, **data: Tensor) -> jax.Array | float:
         """Given y, f has precision C⁻¹ + I / σ², and its determinant is |K| / |C| |σ² I|."""
-        if not self.model.latent:
+        if not self.model.draws_f:
             return 0.0
         series = self._process(values, data)
         mean = jnp.full_like(data["y"], series.values["mean"])
@@ -222,7 +222,7 @@ class Diagonalised(Marginal):
             numpyro.sample("u", dist.Normal().expand(prior.shape).to_event())
 
     def complete(self, key: jax.Array, values: Values, **data: Tensor) -> Values:
-        if not self.model.latent:
+        if not self.model.draws_f:
             return {}
         mean, noise_sd = (self.model.settings_at(values)[name] for name in ("mean", "noise_sd"))
         prior, noise, residuals = _along_axes(mean, noise_sd, **data["spectrum"])
