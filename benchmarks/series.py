@@ -106,7 +106,8 @@ def race() -> None:
 
 def main(arguments: list[str]) -> None:
     if arguments == ["race"]:
-        return race()
+        race()
+        return
     print_row("Rows", "Fit", "Verify", "Peak MB", "Least ESS", "Verdict", heading=True)
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         list(pool.map(fit_and_verify, list(map(int, arguments)) or [10_000, 100_000]))

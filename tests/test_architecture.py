@@ -110,6 +110,7 @@ def recording_calls():
 READERS = {"is_learnt", "learnt", "_learnt_sites", "_basis_is_learnt", "settings", "mixture"}
 READERS |= {"numbers", "shape_of", "support_bounds", "count", "count_of", "sites", "factors"}
 READERS |= {"symmetry", "symmetry_of", "kinds_of", "typical_and_spread"}
+READERS |= {"draws_f", "is_filtered", "_obstacle", "without_states", "state_count"}
 
 
 EXAMPLES = {

@@ -97,22 +97,31 @@ LEARNT = GaussianProcess(Matern32(), mean=3.0, latent=False)
 
 
 @pytest.fixture(scope="module")
-def long_fit():
-    return wb.fit(GaussianProcess(Matern32()), series(3001))
+def filtered_fit():
+    return wb.fit(GaussianProcess(Matern32(), latent=False), series(600))
 
 
-def test_a_long_series_is_fitted_without_f_and_verified(long_fit):
-    assert set(long_fit.draws) == {"amplitude", "lengthscale", "noise_sd"}
-    verdict = wb.verify(long_fit)
+def test_f_is_kept_unasked_only_while_it_is_small():
+    def keeps_f(model, rows):
+        return model.prepare(**series(rows)).model.latent
+
+    learnt, fixed = GaussianProcess(Matern32()), GaussianProcess(Matern32(1.0, 1.0), 0.3)
+    assert [keeps_f(learnt, rows) for rows in (3000, 3001)] == [True, False]
+    assert [keeps_f(fixed, rows) for rows in (10_000, 10_001)] == [True, False]
+    assert keeps_f(replace(learnt, latent=True), 10_001)
+
+
+def test_a_long_series_is_fitted_and_verified(filtered_fit):
+    verdict = wb.verify(filtered_fit)
     verdict.raise_unless_passed()
     assert "Kalman" in verdict.reference
     assert {"log evidence", "predictive variance", "shortcut"} <= {c.check for c in verdict.checks}
 
 
 @pytest.mark.slow
-def test_the_reference_refuses_draws_of_another_smoothness(long_fit):
-    wrong = GaussianProcess(Matern12()).exact(**long_fit.data)
-    assert {"log evidence", "mean"} <= failed_checks(wb.verify(long_fit, exact=wrong))
+def test_the_reference_refuses_draws_of_another_smoothness(filtered_fit):
+    wrong = GaussianProcess(Matern12(), latent=False).exact(**filtered_fit.data)
+    assert {"log evidence", "mean"} <= failed_checks(wb.verify(filtered_fit, exact=wrong))
 
 
 @pytest.mark.parametrize(

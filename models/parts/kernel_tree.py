@@ -81,8 +81,11 @@ def without_states(kernel: Kernel) -> list[str]:
     return [kind.__name__ for kind in kinds if kind.states is None or not is_vetted(kind)]
 
 
-def state_count(kernel: Kernel) -> int:
-    return _combine(kernel, (factor.states or 0 for factor in factors(kernel)))
+def state_count(kernel: Any) -> int:
+    if not isinstance(kernel, Join):
+        return int(kernel.states)
+    left, right = state_count(kernel.left), state_count(kernel.right)
+    return left + right if isinstance(kernel, Sum) else left * right
 
 
 def _own_values(kernel: Kernel, values: Mapping[str, Any]) -> list[tuple[Factor, dict[str, Any]]]:
