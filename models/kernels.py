@@ -93,7 +93,7 @@ class Stationary(Factor):
     per_input: bool = field(default=False, kw_only=True)
     units: Units = field(default=1.0, kw_only=True)
 
-    learnable: ClassVar = ("amplitude", "lengthscale")
+    learnable: ClassVar[tuple[str, ...]] = ("amplitude", "lengthscale")
     constant: ClassVar = ("units",)
 
     def profile(self, squared: jax.Array) -> jax.Array:

@@ -93,8 +93,10 @@ class Filter:
         absorb = compat.as_one_kernel(lambda *given: self._observe(*given).belief)
 
         def run(belief: Tensor, row: Tensor) -> tuple[Tensor, Tensor]:
-            *ends, gap = row
-            belief = lax.fori_loop(*ends, lambda i, b: absorb(b, self.gaps[i], values[i]), belief)
+            start, end, gap = row
+            belief = lax.fori_loop(
+                start, end, lambda i, b: absorb(b, self.gaps[i], values[i]), belief
+            )
             return belief, self._small.packed(*self._moved(belief, gap))
 
         beliefs = lax.scan(run, self._prior, (jnp.append(0, counts[:-1]), counts, beyond))[1]

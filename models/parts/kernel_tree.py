@@ -77,8 +77,8 @@ def state_space(kernel: Kernel, values: Mapping[str, Any]) -> StateSpace:
 
 def without_states(kernel: Kernel) -> list[str]:
     """The kinds of factor that have no state space. A user's subclass may have another formula."""
-    kinds = dict.fromkeys(map(type, factors(kernel)))
-    return [kind.__name__ for kind in kinds if kind.states is None or not is_vetted(kind)]
+    lacking = (f for f in factors(kernel) if f.states is None or not is_vetted(type(f)))
+    return list(dict.fromkeys(type(factor).__name__ for factor in lacking))
 
 
 def state_count(kernel: Any) -> int:

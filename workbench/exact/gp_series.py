@@ -75,7 +75,7 @@ class _Nodes(NamedTuple):
 
     def take(self, chosen: Array) -> "_Nodes":
         kernel = {site: values[chosen] for site, values in self.kernel.items()}
-        return _Nodes(kernel, *(values[chosen] for values in self[1:]))  # type: ignore[call-overload]
+        return _Nodes(kernel, *(values[chosen] for values in self[1:]))
 
 
 class _Series(Solver):
