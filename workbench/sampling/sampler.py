@@ -103,7 +103,8 @@ class Sampler:
             settling = SETTLING * untried
             with task("sampling", (settling + count) * len(chains.points), "draws"):
                 records = chains.run(settling + count, halts=acceptance is not None)
-            if untried and _goes_badly(records):
+            stuck = retry and chains.student and sticks(records["passed"])
+            if untried and (stuck or _goes_badly(records)):
                 with task("warming up", unit="draws"):
                     self._route = warm_up(chains, self._target_accept)
             elif acceptance and records["diverging"].any():
@@ -112,7 +113,7 @@ class Sampler:
                 with task("divergences: finding a smaller step", unit="draws"):
                     chains.run(FIRST_WINDOW, acceptance)
                 chains.step_size = min(chains.step_size, 0.7 * previous)
-            elif retry and chains.student and sticks(records["passed"]):
+            elif stuck:
                 with task("warming up without the stand-in", unit="draws"):
                     self._route = warm_up(chains, self._target_accept, allow_student=False)
             else:
