@@ -2,6 +2,8 @@ from . import models as models
 from . import plots as plots
 from .api.calibrate import calibrate as calibrate
 from .api.compare import compare as compare
+from .api.critiquing.critique import critique as critique
+from .api.critiquing.result import Critique as Critique
 from .api.fit import Fit as Fit
 from .api.fit import load as load
 from .api.fitting import fit as fit

@@ -26,6 +26,7 @@ STATUS_COLOURS = {
     "inconclusive": "#8A6100",
     "no-reference": "#5B6470",
 }
+CRITIQUE_COLOURS = {"clear": "#44546A", "doubtful": "#8A6100"}  # clear is no pass, so not green
 
 
 class NoReference(ValueError):
@@ -128,6 +129,19 @@ def _draws(simulate: Simulator | None, seed: int, of: Of) -> Array:
     if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
         raise ValueError(f"seed must be a whole number, at least 0; got {seed!r}.")
     return simulate(int(seed), _is_of_mean(of))
+
+
+class Evidence(NamedTuple):
+    """The points behind one of a critique's findings, for its plot."""
+
+    kind: Literal["means", "spreads", "series", "frequencies", "quantiles", "zeros", "rows"]
+    x: Array
+    y: Array
+    labels: tuple[str, str]
+    levels: Sequence[str] = ()  # if x holds positions among them
+    is_date: bool = False  # if x holds days since 1970
+    sets: Array | None = None  # for each point, its position among `set_names`
+    set_names: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax.nn import log_sigmoid, softplus
-from jax.scipy.special import gammaln, log_ndtr
+from jax.scipy.special import betainc, gammaln, log_ndtr
 
 from workbench.results import Tensor
 
@@ -33,10 +33,15 @@ class Binomial(dist.BinomialLogits):
         ways = gammaln(trials + 1.0) - gammaln(value + 1.0) - gammaln(trials - value + 1.0)
         return ways + value * self.logits - trials * softplus(self.logits)
 
+    def cdf(self, value: Tensor) -> Tensor:
+        failures = jnp.maximum(self.total_count - value, 1)
+        below = betainc(failures, value + 1.0, jax.nn.sigmoid(-self.logits))
+        return jnp.where(value < self.total_count, below, 1.0)
+
 
 class Poisson(dist.Poisson):
     pytree_data_fields = ("log_rate",)
-    mean, variance = dist.Poisson.mean, dist.Poisson.variance
+    mean, variance, cdf = dist.Poisson.mean, dist.Poisson.variance, dist.Poisson.cdf
 
     def __init__(self, log_rate: Tensor) -> None:
         self.log_rate = log_rate
@@ -71,6 +76,10 @@ class NegativeBinomial(dist.Distribution):
         size, logit = self.concentration, self.log_mean - jnp.log(self.concentration)
         ways = log_gamma(value + size) - log_gamma(size) - gammaln(value + 1.0)
         return ways + value * logit - (value + size) * softplus(logit)
+
+    def cdf(self, value: Tensor) -> Tensor:
+        size = self.concentration
+        return betainc(size, value + 1.0, size / (size + self.mean))
 
     def sample(self, key: Tensor, sample_shape: tuple[int, ...] = ()) -> Tensor:
         first, second = jax.random.split(key)
