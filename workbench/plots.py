@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from workbench.api.base_fit import BaseFit
 from workbench.api.datatree import stored_name
 from workbench.api.effect_plot import plot_effect
+from workbench.api.reporting.critique_plots import plot_finding, plot_priors
 from workbench.api.reporting.glossary import column_name, target_name
 from workbench.api.reporting.scalars import Scalars, Show
 from workbench.api.verify import Subject, verify
@@ -46,9 +47,11 @@ __all__ = [
     "plot_effect",
     "plot_energy",
     "plot_errors",
+    "plot_finding",
     "plot_marginals",
     "plot_pairs",
     "plot_predictions",
+    "plot_priors",
     "plot_rank",
     "plot_replicates",
     "plot_trace",
@@ -84,34 +87,40 @@ def plot_predictions(fit: BaseFit, exact: Reference = None, column: int = 0) -> 
     `column` chooses among several outputs.
     """
     _check_type("fit", fit, BaseFit, "a Fit")
-    if not (Contract(fit.model).prepare and fit.data.keys() == {"X", "y"}):
+    contract = Contract(fit.model)
+    if not (contract.prepare and {"X", "y"} <= fit.data.keys() <= set(contract.by_row)):
         raise NothingToPlot("Only a model of y given X has predictions to plot.")
+    if "event" in fit.data:
+        raise NothingToPlot("Censored times are only bounds, so they need not lie in any band.")
     X, y = fit.data["X"], fit.data["y"]
     _check_column(column, y.shape[1] if y.ndim == 2 else 1)
-    along = X.shape[1:] == (1,) and len(np.unique(X[:SHOWN_ROWS])) > 2
+    others = fit.data.keys() - {"X", "y"}  # a formula's groups, smooths, offsets and trials
+    along = others <= {"basis"} and X.shape[1:] == (1,) and len(np.unique(X[:SHOWN_ROWS])) > 2
     if not along and len(X) < FEWEST_ROWS:
         raise NothingToPlot("There are too few training rows to plot predictions along.")
     shown = _some(len(X), SHOWN_ROWS if along else PREDICTED_ROWS)
-    rows = np.linspace(X.min(axis=0), X.max(axis=0), PREDICTED_ROWS) if along else X[shown]
+    shown = shown[np.argsort(X[shown, 0])] if along else shown
+    is_grid = along and not others
+    rows = np.linspace(X.min(axis=0), X.max(axis=0), PREDICTED_ROWS) if is_grid else X[shown]
     # A model with its own predictive, such as a GP, factorises the training data for each draw.
-    costly = Contract(fit.model).predictive
+    costly = contract.predictive
     count = int(np.clip(4e9 / len(X) ** 3, 40, 400)) if costly else 4000
-    sampled = _thinned(fit, count).predict({"X": rows})
-    reference = find_reference(fit, exact)
+    new = {"X": rows} | {name: fit.data[name][shown] for name in others}
+    sampled = _thinned(fit, count).predict(new)
+    reference = None if others else find_reference(fit, exact)
     truth = reference.predict(rows) if reference and reference.predicts else None
 
-    x = rows[:, 0] if along else None
+    x, places = (rows[:, 0], X[shown, 0]) if along else (None, shown)
     label = (fit.columns or ["x"])[0] if along else "training rows, in order of prediction"
     name = target_name(fit, fit.observed[0])
     if isinstance(sampled, Classification):
-        return plots.probabilities(x, sampled, truth, (X[shown, 0], y[shown]), (label, name))
+        return plots.probabilities(x, sampled, truth, (places, y[shown]), (label, name))
     if not isinstance(sampled, Prediction):
         raise NothingToPlot("This model predicts neither numbers nor classes.")
     y = y[shown]
     if sampled.mean.ndim == 2:
         sampled, truth = _part(sampled, ..., column), truth and _part(truth, ..., column)
         y, name = y[:, column], column_name(fit, fit.observed[0], column)
-    places = X[shown, 0]
     if x is None:
         order = np.argsort(sampled.mean)
         sampled, truth, y = _part(sampled, order), truth and _part(truth, order), y[order]

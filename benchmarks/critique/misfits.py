@@ -12,7 +12,7 @@ from scipy import signal, special
 
 import workbench as wb
 from benchmarks.critique.false_alarms import inflated
-from workbench.models import LinearRegression, RBFRegression, Regression
+from workbench.models import LinearRegression, LogisticRegression, RBFRegression, Regression
 
 ROWS = 250
 WILD_ROW = 117
@@ -179,6 +179,15 @@ MISFITS = {
         Regression("y ~ x + z", "bernoulli"),
         ("curve along x", "s(x)"),
         Regression("y ~ s(x) + z", "bernoulli"),
+    ),
+    "flipped labels": Misfit(
+        lambda f, rng: rng.random(len(f)) < 0.12 + 0.76 * special.expit(12 * (f.x + f.z)),
+        lambda frame: (LogisticRegression(), wb.table(frame, y="y", x=["x", "z"])),
+        ("miscalibrated", "epsilon"),
+        lambda frame: (
+            LogisticRegression(10.0, dist.Uniform(0, 0.5)),
+            wb.table(frame, y="y", x=["x", "z"]),
+        ),
     ),
     "an interaction": Misfit(
         lambda f, rng: rng.normal(f.x + f.z + 0.5 * f.x * f.z),

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from workbench.api import arguments
-from workbench.api.datatree import SAMPLE_DIMS, Groups, stored_name
+from workbench.api.datatree import SAMPLE_DIMS, add_group, stored_name
 from workbench.api.observations import Likelihood, pointwise_log_likelihood, replicate
 from workbench.api.prediction import new_rows
 from workbench.api.prediction.blocks import Blocks
@@ -112,14 +112,14 @@ class BaseFit:
         self.likelihood.require_rows(prior_factors)
         values = self._at_each_draw("log_likelihood", pointwise_log_likelihood, self.latent_draws())
         seen = {name: values[name][:, :, rows] for name, rows in self.likelihood.seen_rows.items()}
-        return self._add_group("log_likelihood", values | seen, flattened=seen)
+        return add_group(self.idata, "log_likelihood", values | seen, flattened=seen)
 
     def add_posterior_predictive(self, seed: int = 0) -> xr.DataTree:
         """Add a replicate of the observations at each draw to `idata`, for `az.plot_ppc_dist`."""
         latent = self.latent_draws()
         keys = keys_from(seed, len(next(iter(latent.values()))))
         values = self._at_each_draw("posterior_predictive", replicate, (keys, latent))
-        return self._add_group("posterior_predictive", values)
+        return add_group(self.idata, "posterior_predictive", values)
 
     def __repr__(self) -> str:
         sizes = self.idata["posterior"].sizes
@@ -213,19 +213,3 @@ class BaseFit:
         arguments.check_storage(f"The {group} group", np.prod(leading) * size)
         values = over_draws(function, (self.model, self.data, self.observed), draws)
         return {name: v.reshape(*leading, *v.shape[1:]) for name, v in values.items()}
-
-    def _add_group(
-        self, group: str, values: Values, flattened: Collection[str] = ()
-    ) -> xr.DataTree:
-        observed = self.idata["observed_data"]
-        dims: dict[str, Any] = {
-            n: observed[stored_name(n)].dims[: v.ndim - 2] for n, v in values.items()
-        }
-        dims |= {name: (stored_name(f"{name}_seen"),) for name in flattened}
-        labels = {
-            dim: index.to_numpy()
-            for g in ("observed_data", "posterior")
-            for dim, index in self.idata[g].coords.items()
-        }
-        self.idata[group] = Groups(dims, labels).make(values)
-        return self.idata

@@ -1,6 +1,6 @@
 """Build ArviZ DataTrees with named dimensions, and read draws back from them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -108,6 +108,25 @@ class Groups:
             )
             self._indexes[dim, size] = xr.indexes.PandasIndex(entries, dim, entries.dtype)
         return self._indexes[dim, size]
+
+
+def add_group(
+    idata: xr.DataTree, group: str, values: Values, flattened: Collection[str] = ()
+) -> xr.DataTree:
+    """Add sites' values, as (chain, draw, ...), under the axes and labels that those sites have.
+
+    A site that is `flattened` has only the rows that its mask keeps.
+    """
+    fitted = [idata[name].to_dataset() for name in ("observed_data", "posterior")]
+    axes = {name: site.dims for each in fitted for name, site in each.data_vars.items()}
+    dims: dict[str, Any] = {
+        name: tuple(d for d in axes[stored_name(name)] if d not in SAMPLE_DIMS)[: own.ndim - 2]
+        for name, own in values.items()
+    }
+    dims |= {name: (stored_name(f"{name}_seen"),) for name in flattened}
+    labels = {dim: index.to_numpy() for each in fitted for dim, index in each.coords.items()}
+    idata[group] = Groups(dims, labels).make(values)
+    return idata
 
 
 def read_draws(idata: Any, sites: Sequence[str] = ()) -> tuple[Values, Labels, Array | None]:

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
+import xarray as xr
 
-from workbench.api import effects
+from workbench.api import effects, priors
 from workbench.api.base_fit import BaseFit
 from workbench.contract import Story
 from workbench.exact.posterior import Posterior
@@ -60,6 +61,14 @@ class Fit(BaseFit):
         """Return the `effect` of an input at its `first` value, minus that at its `second`."""
         return effects.contrast(self, name, (first, second), at, label, probability)
 
+    def add_prior(self, draws: int = 1000, seed: int = 0) -> xr.DataTree:
+        """Add the groups `prior` and `prior_predictive` to `idata`, for ArviZ's prior plots."""
+        return priors.add_prior(self, draws, seed)
+
+    def add_log_prior(self) -> xr.DataTree:
+        """Add each latent site's log prior at each draw to `idata`, for `az.psense_summary`."""
+        return priors.add_log_prior(self)
+
     # Files and pages need libraries that a fit need not wait for, so each imports its own.
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -74,13 +83,13 @@ class Fit(BaseFit):
         exact: Posterior | None = None,
         show: str | Sequence[str] | None = None,
     ) -> Verdict:
-        """Verify the fit, write one HTML page about it, and return the verdict.
+        """Verify and critique the fit, write one HTML page about it, and return the verdict.
 
         `show` names the sites, or elements such as "w[age]", for its tables and plots.
         """
         from workbench.api.reporting.report import write_report
 
-        return write_report(self, path, exact, show)
+        return write_report(self, path, exact, show).verdict
 
     def _repr_html_(self) -> str:
         from workbench.api.reporting.report import fit_html

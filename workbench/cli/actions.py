@@ -1,4 +1,4 @@
-"""What `workbench fit`, `predict`, `effect`, `verify` and `compare` do."""
+"""What `workbench fit`, `predict`, `effect`, `verify`, `critique` and `compare` do."""
 
 import inspect
 import sys
@@ -13,6 +13,7 @@ from workbench.api.storage.files import Kind, check_destination, replacing
 from workbench.api.storage.netcdf import FIT
 from workbench.cli import output
 from workbench.cli.models import CLASSES, option_for, settings_of
+from workbench.data.table import read_frame
 
 NOT_PASSED = 1
 
@@ -27,7 +28,11 @@ def fit(options: Namespace) -> int:
     fitted.save(options.out)
     output.tell(f"Saved {options.out}. Checking the fit.")
     verdict = wb.verify(fitted)
-    output.show_fit(fitted, verdict, options.out, options.json)
+    if options.json:
+        output.print_json(output.fit_record(fitted, verdict, wb.critique(fitted), options.out))
+    else:
+        output.show_fit(fitted, verdict)  # the verdict does not wait for the critique
+        print(f"\n{output.critique_text(wb.critique(fitted))}")
     return 0 if verdict.status in ("pass", "no-reference") else NOT_PASSED
 
 
@@ -107,6 +112,18 @@ def verify(options: Namespace) -> int:
     else:
         print(verdict)
     return 0 if verdict.status == "pass" else NOT_PASSED
+
+
+def critique(options: Namespace) -> int:
+    if (options.file is None) != (options.also is None):
+        raise ValueError("--file and --also go together: the table that was fitted, and a column.")
+    others = options.file and read_frame(options.file, options.also, **_reading(options))
+    found = wb.critique(_load(options.fit), others)
+    if options.json:
+        output.print_json(output.critique_record(found))
+    else:
+        print(found)
+    return 0 if found.status == "clear" else NOT_PASSED
 
 
 def compare(options: Namespace) -> int:

@@ -67,6 +67,12 @@ def add_commands(commands: Any) -> None:
 
     _add_saved(add("verify", "check a saved fit against the exact answer"))
 
+    critique = add("critique", "look for ways in which a saved fit does not suit its data")
+    _add_saved(critique)
+    critique.add_argument("--file", type=Path, help="the table that was fitted, for --also")
+    _add_repeated(critique, "--also", "COLUMN", "a column that the model left out")
+    _add_reading_options(critique)
+
     compare = add("compare", "rank saved fits by how well they predict left-out rows")
     compare.add_argument("fits", nargs="+", metavar="FIT", help="fits to the same rows and target")
     compare.add_argument("--no-exact", action="store_true", help="skip the exact values")

@@ -7,7 +7,7 @@ import math
 import re
 import sys
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,9 @@ from workbench.api.storage.files import Kind, start_of
 from workbench.data.cells import listing
 from workbench.data.encoding import Encoding
 from workbench.results import Array, Classification, Prediction, Values, Verdict
+
+if TYPE_CHECKING:
+    from workbench.api.critiquing.result import Critique
 
 SUMMARY_ROWS = 60
 JSON_BLOCK = 10_000
@@ -71,25 +74,33 @@ def verdict_record(verdict: Verdict) -> dict[str, Any]:
     return dataclasses.asdict(verdict) | {"checks": [check._asdict() for check in verdict.checks]}
 
 
-def show_fit(fit: Any, verdict: Verdict, path: Path, as_json: bool) -> None:
+def critique_record(critique: "Critique") -> dict[str, Any]:
+    record = {name: getattr(critique, name) for name in ("status", "findings", "remarks")}
+    return record | {"checks": critique.table.to_dict("records")}
+
+
+def critique_text(critique: "Critique") -> str:
+    return f"Does the model suit the data?\n{critique}"
+
+
+def show_fit(fit: Any, verdict: Verdict) -> None:
+    print(fit, fit.summary().to_string(max_rows=SUMMARY_ROWS), verdict, sep="\n\n", flush=True)
+
+
+def fit_record(fit: Any, verdict: Verdict, critique: "Critique", path: Path) -> dict[str, Any]:
     from workbench.models.parts.text import describe_setting
 
-    summary = fit.summary()
-    if not as_json:
-        print(fit, summary.to_string(max_rows=SUMMARY_ROWS), verdict, sep="\n\n")
-        return
-    print_json(
-        {
-            "model": describe_setting(fit.model),
-            "out": str(path),
-            "rows": len(fit.data["X"]),
-            "dropped": fit.dropped,
-            "classes": fit.classes,
-            "notes": fit.notes,
-            "summary": summary.to_dict("index"),
-            "verdict": verdict_record(verdict),
-        }
-    )
+    return {
+        "model": describe_setting(fit.model),
+        "out": str(path),
+        "rows": len(fit.data["X"]),
+        "dropped": fit.dropped,
+        "classes": fit.classes,
+        "notes": fit.notes,
+        "summary": fit.summary().to_dict("index"),
+        "verdict": verdict_record(verdict),
+        "critique": critique_record(critique),
+    }
 
 
 def prediction_frame(result: Any, probability: float, of: Any) -> pd.DataFrame:

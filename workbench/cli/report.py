@@ -1,7 +1,6 @@
 """`workbench report`."""
 
 import argparse
-import json
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ import workbench as wb
 
 
 def add_commands(commands: Any) -> None:
-    report = commands.add_parser("report", help="verify a saved fit, and write a page about it")
+    report = commands.add_parser("report", help="check a saved fit, and write a page about it")
     report.add_argument("fit", type=Path, metavar="FIT", help="a saved fit")
     report.add_argument("--out", type=Path, required=True, metavar="HTML", help="the page to write")
     report.add_argument(
@@ -22,12 +21,15 @@ def report_fit(options: argparse.Namespace) -> int:
     if options.out.exists() and options.out.samefile(options.fit):
         raise ValueError(f"--out {options.out} is the fit itself. Choose another name.")
     from workbench.api.reporting.report import check_report_destination, write_report
+    from workbench.cli.output import critique_record, critique_text, print_json
 
     check_report_destination(options.out)
     wb.enable_compilation_cache()
-    verdict = write_report(wb.load(options.fit), options.out, show=options.show)
+    sections = write_report(wb.load(options.fit), options.out, show=options.show)
+    verdict, critique = sections.verdict, sections.critique
     if options.json:
-        print(json.dumps({"status": verdict.status, "report": str(options.out)}, indent=2))
+        record = {"status": verdict.status, "critique": critique_record(critique)}
+        print_json(record | {"report": str(options.out)})
     else:
-        print(f"{verdict}\nWrote {options.out}")
+        print(f"{verdict}\n\n{critique_text(critique)}\nWrote {options.out}")
     return 0 if verdict.status in ("pass", "no-reference") else 1

@@ -12,7 +12,7 @@ import jinja2
 from markupsafe import Markup
 
 from workbench.report import markup
-from workbench.results import STATUS_COLOURS, Verdict
+from workbench.results import CRITIQUE_COLOURS, STATUS_COLOURS, Verdict
 
 MOST_ROWS = 60
 MOST_COLUMNS = 20
@@ -41,6 +41,15 @@ class Finding(NamedTuple):
 class Judgement(NamedTuple):
     verdict: Verdict
     reasons: Sequence[str]
+
+
+class Suitability(NamedTuple):
+    """A critique, in words."""
+
+    status: str
+    headline: str
+    findings: Sequence[str]
+    remarks: Sequence[str]
 
 
 class Outcome(NamedTuple):
@@ -110,7 +119,7 @@ class Folded(NamedTuple):
 
 
 type Text = Heading | Paragraph | Prose | Equations | Code | Facts | Table
-type Block = Text | Finding | Judgement | Outcome | Picture | Beside | Folded
+type Block = Text | Finding | Judgement | Suitability | Outcome | Picture | Beside | Folded
 
 
 def render(template: str, **values: Any) -> str:
@@ -150,5 +159,8 @@ def _templates() -> jinja2.Environment:
         "address": _address,
         "kind": lambda block: type(block).__name__,
     }
-    templates.globals |= {"colours": STATUS_COLOURS, "signature": Markup(SIGNATURE)}
+    templates.globals |= {
+        "colours": STATUS_COLOURS | CRITIQUE_COLOURS,
+        "signature": Markup(SIGNATURE),
+    }
     return templates

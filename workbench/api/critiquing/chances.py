@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from jax.scipy.linalg import solve_triangular
+from jax.scipy.special import logsumexp
 from jax.scipy.stats import norm
 
 from workbench.api.prediction.predictor import class_count
@@ -34,12 +35,13 @@ class Form(NamedTuple):
 
 def form_of(term: Term, values: Any) -> Form:
     """`values` are the observations, as NumPy has them."""
-    family, shape = _uncensored(term.family), term.distribution.shape()
+    family, shape = _by_value(term.family), term.distribution.shape()
     if isinstance(term.family, dist.IntervalCensoredDistribution):
         shape = term.distribution.batch_shape
     if isinstance(family, dist.MultivariateNormal):
         return Form("number", "gaussian", shape, len(shape) > 1)
-    if family.event_dim > 1 or (family.event_dim and len(shape) != 2):
+    is_joint = bool(family.event_dim) or isinstance(family, _Columns)
+    if family.event_dim > 1 or (is_joint and len(shape) != 2):
         raise Unreadable(f"Its values share one {type(family).__name__}, so they are not rows.")
     finite = values[np.isfinite(values)]
     kind: Kind = "count" if family.support.is_discrete and finite.min(initial=0) >= 0 else "number"
@@ -57,12 +59,12 @@ def form_of(term: Term, values: Any) -> Form:
             route = "formula"
     if route == "simulated" and not _offers(family, "sample"):
         raise Unreadable(f"Its {type(family).__name__} has neither a cdf nor a sample of its own.")
-    return Form(kind, route, shape, bool(family.event_dim))
+    return Form(kind, route, shape, is_joint)
 
 
 def chances(term: Term, form: Form, key: Any) -> dict[str, Any]:
     """The fields of an `Outcome` that vary by draw, each in the form's shape."""
-    family, y = _uncensored(term.family), jnp.asarray(term.site["value"])
+    family, y = _by_value(term.family), jnp.asarray(term.site["value"])
     log_density = term.log_density()
     if form.route == "classes":
         labels = jnp.arange(form.shape[-1])
@@ -81,7 +83,7 @@ def chances(term: Term, form: Form, key: Any) -> dict[str, Any]:
 
 
 def _intervals(term: Term, form: Form, key: Any) -> dict[str, Any]:
-    family, y = _uncensored(term.family), jnp.asarray(term.site["value"])
+    family, y = _by_value(term.family), jnp.asarray(term.site["value"])
     if term.is_masked:
         y = jnp.where(term.seen_values(), y, 0)
 
@@ -143,8 +145,32 @@ def _centre(family: Any) -> Any:
         return jnp.nan
 
 
-def _uncensored(family: Any) -> Any:
+def _by_value(family: Any) -> Any:
+    """The distribution of each uncensored value, where that can be had."""
+    if isinstance(family, dist.MixtureSameFamily) and family.event_dim == 1:
+        columns = _Columns(family)
+        if not columns.base.event_dim and (columns.support.is_discrete or _has_cdf(columns.base)):
+            return columns
     return unwrap(family.base_dist)[0] if isinstance(family, CENSORED) else family
+
+
+class _Columns:
+    """Each column alone, of a mixture whose components have independent columns."""
+
+    event_dim = 0
+
+    def __init__(self, mixture: dist.MixtureSameFamily) -> None:
+        self.base = unwrap(mixture.component_distribution)[0]
+        self.support, self.mean = self.base.support, jnp.nan
+        self.log_weights = jax.nn.log_softmax(mixture.mixing_distribution.logits)[..., None]
+
+    def log_prob(self, value: Any) -> Any:
+        each = self.base.log_prob(jnp.atleast_1d(value)[..., None, :])
+        return logsumexp(self.log_weights + each, axis=-2)
+
+    def cdf(self, value: Any) -> Any:
+        each = self.base.cdf(jnp.atleast_1d(value)[..., None, :])
+        return jnp.sum(jnp.exp(self.log_weights) * each, axis=-2)
 
 
 def _has_cdf(family: Any) -> bool:
@@ -155,10 +181,10 @@ def _has_cdf(family: Any) -> bool:
 
 
 def _offers(family: Any, method: str) -> bool:
-    """A subclass that changes the density still inherits its parent's other methods."""
+    """A user's subclass that changes the density still inherits its parent's other methods."""
     for kind in type(family).__mro__:
         if method in vars(kind):
             return kind is not dist.Distribution
-        if "log_prob" in vars(kind):
+        if "log_prob" in vars(kind) and not kind.__module__.startswith("numpyro."):
             break
     return False

@@ -75,7 +75,7 @@ def _latent(fit: BaseFit) -> Values:
     except ValueError as why:
         raise Unreadable(why) from None
     if len(next(iter(latent.values()))) < FEWEST_DRAWS:
-        raise Unreadable(f"It needs {FEWEST_DRAWS} draws.")
+        raise Unreadable(f"The checks need {FEWEST_DRAWS} draws.")
     if not all(np.isfinite(values.sum()) for values in latent.values()):
         raise Unreadable("Some draws are not finite.")
     return latent

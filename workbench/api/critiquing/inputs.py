@@ -22,7 +22,7 @@ from workbench.stories.tracing import trace
 def inputs_of(fit: BaseFit, site: str, reading: Reading) -> Iterator[Input]:
     """At the rows that were read. Nothing that is part of an outcome is among them."""
     contract, chosen = Contract(fit.model), reading.chosen
-    if fit.sites[site].argument == "X" or contract.any_width:
+    if contract.prepare and (fit.sites[site].argument == "X" or contract.any_width):
         return
     if fit.encoding is None:
         yield from _of_arguments(fit, site, reading)

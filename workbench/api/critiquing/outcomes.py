@@ -12,6 +12,7 @@ from workbench.api.critiquing.chances import Form, Unreadable, chances, form_of
 from workbench.api.datatree import stored_name
 from workbench.api.reporting.glossary import column_name, target_name
 from workbench.checks.critique.residuals import Outcome
+from workbench.contract import Contract
 from workbench.results import Array, Values
 from workbench.runtime import in_float64
 from workbench.stories.batching import over_draws
@@ -81,13 +82,17 @@ def read_site(fit: BaseFit, site: str, latent: Values) -> Reading:
     mask, y = fit.likelihood.observed[site].seen_values, by_row(observed).astype(float)
     seen = np.ones(y.shape, bool) if mask is None else by_row(mask)
     positions = chosen if fit.complete is None else np.flatnonzero(fit.complete)[chosen]
-    outcomes = []
+    outcomes, why_unordered = [], "The site has several axes, so no one order." * (len(shape) > 1)
+    if Contract(fit.model).prepare and fit.sites[site].argument == "X":
+        why_unordered = "A mixture's rows often come sorted by cluster."
     for column in range(min(width, MOST_COLUMNS)):
         own = {"zero": np.full((1, len(chosen)), np.nan)}
         own |= {name: values[..., column] for name, values in found.items()}
         values = y[:, column] == column if form.route == "classes" else y[:, column]
         name = _name(fit, site, form, column if by_column else None)
-        outcome = Outcome(name, form.kind, values * 1.0, positions, **own).take(seen[:, column])
+        outcome = Outcome(
+            name, form.kind, values * 1.0, positions, **own, why_unordered=why_unordered
+        ).take(seen[:, column])
         if not all(
             np.isfinite(a).all() for a in (outcome.lower, outcome.upper, outcome.log_density)
         ):

@@ -125,6 +125,13 @@ class _Wording:
             self.advice.for_tails(heavy=heavy),
         )
 
+    def lumps(self, size: float) -> tuple[str, str]:
+        return (
+            f"The values of {self.y} have clusters or gaps that the model lacks, and stray from "
+            f"its density by about {np.sqrt(size):.0%}",
+            self.advice.for_tails(heavy=False),
+        )
+
     def zeros(self, seen: int, expected: float) -> tuple[str, str]:
         assert self.advice.outcome is not None
         return (

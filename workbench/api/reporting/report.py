@@ -1,4 +1,4 @@
-"""One page on a fit: is the computation right, what did it find, and how do I know?"""
+"""One page on a fit: is it computed right, does it suit the data, and what did it find?"""
 
 import inspect
 import os
@@ -27,20 +27,16 @@ from workbench.api.storage.files import check_destination
 from workbench.contract import Contract
 from workbench.exact.posterior import Posterior
 from workbench.report.page import Block, Code, Facts, Heading, Paragraph, Table, render
-from workbench.results import Verdict
 
 NOTEBOOK_ROWS = 12
 PACKAGES = ("workbench", "jax", "numpyro", "arviz", "numpy", "scipy")
-ONLY_THE_COMPUTATION = (
-    "This verdict is about the draws, and not about whether the model suits your data: a straight "
-    "line through a curve can pass. For that, look at the predictions and the predictive check."
-)
+ONLY_THE_COMPUTATION = "This verdict is about the draws: a straight line through a curve can pass."
 
 
 def write_report(
     fit: BaseFit, path: str | os.PathLike[str], exact: Posterior | None = None, show: Show = None
-) -> Verdict:
-    """Verify a fit and write one HTML page that works offline. Return the verdict."""
+) -> ReportSections:
+    """Verify and critique a fit, and write one HTML page that works offline."""
     check_report_destination(path)
     if show is not None:
         Scalars.of(fit, show)  # refuse an unknown name before the slow work
@@ -51,9 +47,12 @@ def write_report(
         Heading("Is the computation right?"),
         *sections.judgement(),
         Paragraph(ONLY_THE_COMPUTATION),
+        Heading("Does the model suit the data?"),
+        *sections.suitability(),
         Heading("What did it find?"),
         *sections.estimates(),
         *sections.marginals(),
+        *sections.priors(),
         *sections.predictions(),
         *sections.replicates(),
         Heading("The story", 3),
@@ -68,7 +67,7 @@ def write_report(
         Facts(sampling_facts(fit) | checking | versions()),
     ]
     write_page(path, "fit", blocks=blocks, **_titles(fit))
-    return sections.verdict
+    return sections
 
 
 def check_report_destination(path: str | os.PathLike[str]) -> None:

@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from workbench.api.base_fit import BaseFit
+from workbench.api.critiquing.critique import critique
+from workbench.api.critiquing.result import Critique
 from workbench.api.reporting.glossary import baselines, meanings
 from workbench.api.reporting.scalars import Scalars, Show, key_of
 from workbench.api.verify import Subject
@@ -19,9 +21,11 @@ from workbench.report.page import (
     Beside,
     Block,
     Facts,
+    Folded,
     Judgement,
     Paragraph,
     Picture,
+    Suitability,
     Table,
     cell_text,
 )
@@ -65,6 +69,22 @@ class ReportSections:
             reasons.append(f"What to try: {self.verdict.advice}")
         notes = (note for note in getattr(self.fit, "notes", ()) if note not in self.verdict.notes)
         return [Judgement(self.verdict, reasons), *(Paragraph(note, True) for note in notes)]
+
+    @cached_property
+    def critique(self) -> Critique:
+        return critique(self.fit)
+
+    def suitability(self) -> list[Block]:
+        """The critique, the plot behind each finding, and the checks with the strongest first."""
+        own = self.critique
+        blocks: list[Block] = [Suitability(own.status, own.headline, own.findings, own.remarks)]
+        for at, words in enumerate(own.findings):
+            seen = f"{words.partition('; ')[0]}."
+            blocks += _picture(seen, _plots().plot_finding, self.fit, at, own)
+        table = own.table.round(2).sort_values("statistic", ascending=False, ignore_index=True)
+        note = "A finding's statistic passes its limit, and its size reaches the smallest."
+        table["note"] = table["note"].mask(table["result"] == "finding", "")
+        return [*blocks, Folded("Every check", [Table.of("The checks", table, note)])]
 
     @cached_property
     def _scalars(self) -> Scalars:
@@ -139,6 +159,10 @@ class ReportSections:
         over = " over the exact posterior density" if self.exact else ""
         arguments = (self.fit, self.exact or False, self.verdict, self.show)
         return _picture(f"The draws{over}.", _plots().plot_marginals, *arguments, panel=1.8)
+
+    def priors(self) -> list[Block]:
+        caption = "Each posterior over its prior. The heights are not to one scale."
+        return _picture(caption, _plots().plot_priors, self.fit, self.show, panel=1.5)
 
     def predictions(self) -> list[Block]:
         if not isinstance(self.fit, BaseFit):

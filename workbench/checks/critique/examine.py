@@ -13,7 +13,7 @@ from workbench.checks.critique.scatter import find_correlation, find_spread
 from workbench.checks.critique.sway import Estimates, find_sway
 from workbench.results import Array
 
-OF_NUMBERS = ("calibration", "skew", "tails", "spread")
+OF_NUMBERS = ("calibration", "skew", "tails", "lumps", "spread")
 NEEDS = {
     "trend": "There is no numeric input.",
     "groups": "There is no category among the inputs.",
@@ -40,7 +40,7 @@ def examine(
     `columns` counts the outcomes that share the false alarms.
     """
     if sampled.sum() < FEWEST_ROWS:
-        return skipped(CHECKS, f"It needs {FEWEST_ROWS} rows.")
+        return skipped(CHECKS, f"The checks need {FEWEST_ROWS} rows.")
     residuals = Residuals.of(outcome)
     sway, swaying = find_sway(outcome, residuals, estimates, rows, columns)
     kept = sampled.copy()
@@ -100,7 +100,7 @@ def _of_numbers(
 
 
 def _is_passive(probe: Probe) -> bool:
-    return probe.facts.get("form") == "straight" or probe.facts.get("narrow") is False
+    return probe.facts.get("mostly_straight") or probe.facts.get("narrow") is False
 
 
 def with_priors(probes: Sequence[Probe], priors: Sequence[Probe]) -> list[Probe]:
@@ -108,6 +108,6 @@ def with_priors(probes: Sequence[Probe], priors: Sequence[Probe]) -> list[Probe]
     cause = next((each for each in priors if each.found), None)
 
     def is_symptom(probe: Probe) -> bool:
-        return probe.facts.get("form") in ("straight", "levels") or probe.check == "calibration"
+        return bool(probe.facts.get("mostly_straight")) or probe.check in ("groups", "calibration")
 
     return [each.explained_by(cause) if cause and is_symptom(each) else each for each in probes]

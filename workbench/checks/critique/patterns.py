@@ -22,7 +22,7 @@ from workbench.checks.critique.scores import (
 )
 from workbench.results import Array, Evidence
 
-SMALLEST_SHIFT = 0.12  # sds
+SMALLEST_SHIFT = 0.1  # sds
 WAVES = {"bend": 0, "curve": 6, "wiggle": 24}
 SIMPLE = ("straight", "bend", "product", "slopes")
 SURFACE_WAVES = 4  # along each input of a pair
@@ -106,6 +106,7 @@ def _probe(candidate: Candidate, residuals: Residuals, limit: float) -> Probe:
     harm = max(-np.log1p(-best.share), best.size**2 * residuals.variance.mean())
     facts = {"form": form, "share": best.share, "shift": best.shift, "merit": merit(best)}
     facts["inputs"] = candidate.inputs
+    facts["mostly_straight"] = "straight" in scores and 2 * scores["straight"].share > best.share
     return Probe(
         candidate.check, names, best.statistic, limit, best.size, SMALLEST_SHIFT, harm, facts
     )
@@ -123,7 +124,7 @@ def _candidates(outcome: Outcome, variance: Array, inputs: Sequence[Input]) -> I
             yield Candidate("interaction", (first, second), forms)
     if has_predictions(outcome):
         check = "class probabilities" if outcome.kind == "class" else "trend"
-        waves = partial(orthonormal, cosines(outcome.mean, 4), variance)
+        waves = partial(orthonormal, cosines(outcome.mean, 5), variance)
         yield Candidate(check, (), {"curve": waves})
 
 

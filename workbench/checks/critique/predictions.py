@@ -19,6 +19,8 @@ SMALLEST_KURTOSIS = {
     False: 0.6,
 }  # for heavy tails, as in Student's t on 10 df; and light
 SMALLEST_ZEROS = 0.03  # of the rows
+SMALLEST_LUMPS = 0.1
+LUMP_WAVES = range(2, 14)
 FEWEST_FOR_SHAPE = 20
 MOST_SMOOTHED = 200  # rows
 SHORT_TAIL = 1.65  # interquartile ranges from the median to the 2% quantile; a normal has 1.52
@@ -79,9 +81,9 @@ def check_calibration(
 def check_shape(
     outcome: Outcome, left_out: tuple[Array, Array], drawn: Array, limit: float
 ) -> list[Probe]:
-    """Skew and tails, by D'Agostino's and Anscombe's tests at each draw, averaged."""
+    """Skew and tails, by D'Agostino's and Anscombe's tests at each draw, averaged; and lumps."""
     if len(outcome.y) < FEWEST_FOR_SHAPE:
-        return skipped(["skew", "tails"], f"It needs {FEWEST_FOR_SHAPE} rows.")
+        return skipped(["skew", "tails", "lumps"], f"It needs {FEWEST_FOR_SHAPE} rows.")
     drawn = drawn[:: len(drawn) // 50 or 1]
     quantiles = np.quantile(drawn, [0.02, 0.05, 0.25, 0.5, 0.75, 0.95, 0.98], axis=1).mean(axis=1)
     lowest, low, first, middle, third, high, highest = quantiles
@@ -97,18 +99,29 @@ def check_shape(
     facts = {"heavy": kurtosis > 0, "kurtosis": kurtosis + 3}
     smallest, harm = SMALLEST_KURTOSIS[kurtosis > 0], 0.1 * np.log1p(abs(kurtosis))
     tails = Probe("tails", (), abs(tails_z), limit, abs(kurtosis), smallest, harm, facts, evidence)
-    if not (skew.found and tails.found):
-        return [skew, tails]
-    # Each passes the other's test. But a skewed distribution has one short tail.
-    if min(middle - lowest, highest - middle) < SHORT_TAIL * (third - first):
-        return [skew, tails.explained_by(skew)]
-    return [skew.explained_by(tails), tails]
+    # Each passes the others' tests. But a skewed distribution has one short tail.
+    is_short = min(middle - lowest, highest - middle) < SHORT_TAIL * (third - first)
+    probes = [skew, tails] if is_short else [tails, skew]
+    probes.append(replace(_lumps(drawn, limit), evidence=evidence))
+    cause = next((each for each in probes if each.found), skew)
+    return [each if each is cause else each.explained_by(cause) for each in probes]
+
+
+def _lumps(drawn: Array, limit: float) -> Probe:
+    """Neyman's smooth test, for clusters and gaps. Its size is a chi-square divergence."""
+    standard = (drawn - drawn.mean(axis=1, keepdims=True)) / drawn.std(axis=1, keepdims=True)
+    angles, rows = np.pi * special.ndtr(standard), drawn.shape[1]
+    size = sum(2 * np.cos(wave * angles).mean() ** 2 for wave in LUMP_WAVES)
+    statistic = as_normal(rows * size, len(LUMP_WAVES))
+    return Probe("lumps", (), statistic, limit, size, SMALLEST_LUMPS, size, {"size": size})
 
 
 def check_zeros(outcome: Outcome, calibration: Probe, limit: float) -> Probe:
     """Overdispersed counts have many zeros too. Then only those that a negative binomial of the
     same variance would not give are a finding of their own."""
     is_zero, chance = outcome.y == 0, outcome.zero
+    if np.isnan(chance).any():
+        return Probe("zeros", note="The counts of a row share one distribution.")
     variance = np.maximum(np.mean(chance * (1 - chance), axis=0), 1e-6)
     statistic = score(
         is_zero - chance, variance, np.full((len(variance), 1), variance.sum() ** -0.5)

@@ -45,6 +45,7 @@ class Outcome:
     log_density: Array
     mean: Array
     zero: Array  # P(Y = 0), which only a count has
+    why_unordered: str = ""  # if the order of the rows says nothing about the model
 
     def take(self, rows: Array) -> Self:
         arrays = {n: v[..., rows] for n, v in vars(self).items() if isinstance(v, np.ndarray)}
@@ -81,9 +82,12 @@ class Residuals:
 
     def without(self, shift: Array) -> Self:
         """As they would be if the model had moved each row's distribution by so many sds."""
-        expected = self.expected - self.variance * shift
-        left = min(1.0, self.left * np.mean(expected**2) / np.mean(self.expected**2))
-        return replace(self, drawn=self.drawn - self.variance * shift, expected=expected, left=left)
+        moved = self.variance * shift
+        expected, typical = self.expected - moved, self.typical
+        share = min(1.0, np.mean((typical - moved) ** 2) / np.mean(typical**2))
+        # With less noise the model would also be surer, so its draws would differ less.
+        drawn = self.drawn - moved - (1 - np.sqrt(share)) * (self.expected - typical)
+        return replace(self, drawn=drawn, expected=expected, left=self.left * share)
 
 
 def normal_score(chance: Array) -> Array:

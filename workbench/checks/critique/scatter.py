@@ -13,11 +13,12 @@ from workbench.results import Array
 
 ROWS = "the rows"
 SMALLEST_RATIO = 1.3  # of sds
-SMALLEST_CORRELATION = 0.12
+SMALLEST_CORRELATION = 0.1
 SPREAD_WAVES = 3
 PARTS = 4  # of the rows, in order of an input, whose spreads are compared
 FEWEST_A_LEVEL = 5  # rows
 FEWEST_PAIRS = 10
+MOST_BLOCKS = 4  # of one class, in rows that are sorted by class
 SD_OF_ABSOLUTE = np.sqrt(np.pi / 2 - 1)  # that of |z|, over its mean
 INPUT_FIRST = 0.8  # the share of the prediction's statistic at which an input is named instead
 
@@ -94,6 +95,8 @@ def find_correlation(
 
     A missed curve also makes neighbours alike, so a finding must remain `after` such patterns.
     """
+    if outcome.why_unordered:
+        return skipped(["correlation"], outcome.why_unordered)
     rows = Input(ROWS, outcome.positions)
     orders = [rows, *(each for each in inputs if each.kind == "date")]
     limit, probes = limit_for(len(orders) * columns, sides=2), []
@@ -155,8 +158,10 @@ def _is_sorted_by_outcome(outcome: Outcome, inputs: Sequence[Input], order: Arra
     def is_sorted(values: Array) -> bool:
         steps = np.diff(values[order])
         moves = min((steps < 0).sum(), (steps > 0).sum())
+        changes, shuffled = np.count_nonzero(steps), np.sum(values != np.median(values))
         # Rare events seldom step either way, but they do step back as often as forwards.
-        return bool(moves <= min(len(values) / 20, np.count_nonzero(steps) / 5))
+        is_in_blocks = changes <= min(MOST_BLOCKS, shuffled / 4)
+        return bool(is_in_blocks or moves <= min(len(values) / 20, changes / 5))
 
     numbers = (each.values for each in inputs if len(np.unique(each.values)) > len(each.values) / 4)
     return is_sorted(outcome.y) and not any(map(is_sorted, numbers))

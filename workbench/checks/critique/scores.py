@@ -60,11 +60,13 @@ def score(values: Array, variance: Array, basis: Basis, least_scale: float = 1.0
 
 
 def orthonormal(columns: Array, variance: Array) -> Array:
-    """Of (..., row, column), less a constant. A direction that is not spanned becomes zero."""
+    """Of (..., row, column), less a constant. Each stays as near to its own column as it can, so
+    that it means the same at every draw. A direction that is not spanned is left out."""
     centred = columns - (variance @ columns)[..., None, :] / variance.sum()
     sizes, axes = np.linalg.eigh(centred.mT @ (variance[:, None] * centred))
     spanned = sizes > 1e-9 * np.maximum(sizes[..., -1:], 1e-9)
-    return np.asarray(centred @ (axes * (spanned / np.sqrt(np.abs(sizes) + 1e-300))[..., None, :]))
+    scales = spanned / np.sqrt(np.abs(sizes) + 1e-300)
+    return np.asarray(centred @ (axes * scales[..., None, :] @ axes.mT))
 
 
 def by_level(codes: Array, variance: Array, slope: Array | None = None) -> Basis:
@@ -79,12 +81,10 @@ def by_level(codes: Array, variance: Array, slope: Array | None = None) -> Basis
 
 
 def cosines(values: Array, count: int) -> Array:
-    """Slow waves along the ranks of (..., row), which no outlying value can dominate."""
-    ordered = np.sort(values if values.ndim == 1 else values.mean(axis=0))
-    below, up_to = (np.searchsorted(ordered, values, side) for side in ("left", "right"))
-    waves = np.arange(1, count + 1) * np.pi / (4 * len(ordered))
-    table = np.cos(2 * np.arange(2 * len(ordered) + 1)[:, None] * waves)
-    return table[below + up_to]
+    """Slow waves along (..., row), evenly spaced by quantile so that no outlier can dominate."""
+    knots = np.unique(np.quantile(np.atleast_2d(values).mean(axis=0), np.linspace(0, 1, 7)))
+    angles = np.interp(values, knots, np.linspace(0, np.pi, len(knots)))
+    return np.cos(angles[..., None] * np.arange(1, count + 1))
 
 
 def standard(values: Array) -> Array:
