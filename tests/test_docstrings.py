@@ -12,7 +12,7 @@ import workbench as wb
 from tests.test_contract import MODELS
 from workbench.analyses.runner.study import table_path
 
-CALLS = ("table", "fit", "verify", "calibrate", "simulate", "compare", "load")
+CALLS = ("table", "fit", "verify", "critique", "calibrate", "simulate", "compare", "load")
 PUBLIC = [*(getattr(wb, name) for name in CALLS), *MODELS]
 
 

@@ -68,6 +68,8 @@ def test_a_report_answers_its_questions_in_order_and_keeps_names_as_text(fit, tm
     parts = [
         "Is the computation right?",
         f"This run would have caught {verdict.resolution}",
+        "Does the model suit the data?",
+        "checks found nothing",
         "What did it find?",
         "90% interval",
         "<math",
@@ -85,9 +87,9 @@ def test_a_report_answers_its_questions_in_order_and_keeps_names_as_text(fit, tm
     assert "<script" not in html
     assert f"w[{AWKWARD[0]}]" in unescape(html)
     labels = labels_in_pictures(html)
-    assert len(labels) == 8
-    for name in AWKWARD:  # in the marginals, ranks, traces and pairs
-        assert sum(f"w[{name}]" in shown for shown in labels) == 4
+    assert len(labels) == 9
+    for name in AWKWARD:  # in the marginals, priors, ranks, traces and pairs
+        assert sum(f"w[{name}]" in shown for shown in labels) == 5
     assert set(fit.idata.children) == groups
     assert not pyplot.get_fignums()
 

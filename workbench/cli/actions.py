@@ -28,11 +28,15 @@ def fit(options: Namespace) -> int:
     fitted.save(options.out)
     output.tell(f"Saved {options.out}. Checking the fit.")
     verdict = wb.verify(fitted)
+    if not options.json:
+        output.show_fit(fitted, verdict)  # it waits for neither the critique nor its imports
+    from workbench.api.critiquing.critique import unasked
+
+    found = unasked(fitted)
     if options.json:
-        output.print_json(output.fit_record(fitted, verdict, wb.critique(fitted), options.out))
+        output.print_json(output.fit_record(fitted, verdict, found, options.out))
     else:
-        output.show_fit(fitted, verdict)  # the verdict does not wait for the critique
-        print(f"\n{output.critique_text(wb.critique(fitted))}")
+        print(f"\n{output.critique_text(found)}")
     return 0 if verdict.status in ("pass", "no-reference") else NOT_PASSED
 
 

@@ -142,7 +142,7 @@ def _with_levels_named(axis: Any, evidence: Evidence) -> Evidence:
 def priors(posterior: Array, prior: Array, names: Sequence[str]) -> Figure:
     """Histograms of both sets of draws, as (draws, scalars), each scaled to its own peak.
 
-    A vague prior would squeeze the posterior into a line, so the view is at most ten times its width.
+    A vague prior would squeeze the posterior into a line, so only the part nearby is shown.
     """
     figure, axes = panels(len(names), size=(3.2, 2.4) if len(names) > 1 else (6.0, 2.8))
     for axis, name, after, before in zip(axes, names, posterior.T, prior.T, strict=True):

@@ -11,7 +11,8 @@ from workbench.contract import Contract, is_vetted
 
 MANY_LEVELS = 6  # from here on, levels do better as a group than with a weight each
 MOST_RATINGS = 10
-LINEAR = ("Regression", "LinearRegression", "LogisticRegression", "MixturePriorRegression")
+FEWEST_ON_A_CURVE = 40  # distinct values
+LINEAR = ("LinearRegression", "LogisticRegression", "MixturePriorRegression")
 MORE_FLEXIBLE = {
     "RBFRegression": "more centres with a smaller alpha, or leave both to their defaults",
     "GaussianProcess": "a shorter or a learnt lengthscale, or a rougher kernel",
@@ -23,6 +24,7 @@ DISTRIBUTIONS = {
     "lognormal": "dist.LogNormal",
     "gamma": "dist.Gamma",
     "negative-binomial": "dist.NegativeBinomial2",
+    "bernoulli": "dist.Bernoulli",
     "ordinal": "dist.OrderedLogistic",
 }
 
@@ -42,7 +44,7 @@ class Advice:
             return f"try {along.name} as an input"
         if is_straight and self._takes_terms:
             return f"try {_term(along)} as a term of its own, with a wide prior"
-        if len(np.unique(along.values)) < MANY_LEVELS:
+        if not _is_many(along):
             return self.for_groups(along)
         own = "a term" if is_straight else "a curved term"
         return self._try(f"s({_term(along)})", f"{own} in {along.name}")
@@ -66,6 +68,8 @@ class Advice:
         return self._try("another family, or s() terms", "another link, or curved terms")
 
     def for_spread(self, name: str, *, grows: bool) -> str:
+        if other := self._other_kind:
+            return other
         if grows and self._is_positive and self._family not in ("lognormal", "gamma", "weibull"):
             return f"try {self._with('lognormal')}"
         scale = "dispersion" if self.is_count else "noise sd"
@@ -74,14 +78,14 @@ class Advice:
     def for_correlation(self, drifting: Sequence[Input]) -> str:
         """Inputs that drift along with the rows could be hiding a curve."""
         lags = "try the previous row's outcome and inputs as further inputs"
-        if smooth := [each for each in drifting if len(np.unique(each.values)) > MOST_RATINGS * 4]:
+        if smooth := [each for each in drifting if len(np.unique(each.values)) > FEWEST_ON_A_CURVE]:
             curve = self.for_trend(smooth[0], is_straight=False)
             return f"{lags}, or if this is a curve along {smooth[0].name}, {curve}"
         groups = "(1 | site)" if self._takes_terms else "an effect for each"
         return f"{lags}, or {groups} if neighbouring rows share a site or a subject"
 
     def for_calibration(self, *, narrow: bool) -> str:
-        if not self.is_count:
+        if self._more_components or not self.is_count:
             return self._more_components or "try a noise sd that is learnt, under a wide prior"
         if not narrow:
             return f"try {self._own}a narrower distribution, such as dist.Binomial"
@@ -116,8 +120,9 @@ class Advice:
             return f"try {self._own}dist.ZeroInflatedPoisson or dist.ZeroInflatedNegativeBinomial2"
         return f"if a zero could not have been recorded, try {self._own}a truncated distribution"
 
-    def for_sway(self, them: str) -> str:
-        return f"check {them} for errors" + f", or try {self._robust}" * bool(self._robust)
+    def for_sway(self, them: str, odd_input: str) -> str:
+        other = f"a transform of {odd_input}" if odd_input else self._robust
+        return f"check {them} for errors" + f", or try {other}" * bool(other)
 
     @property
     def is_count(self) -> bool:
@@ -134,9 +139,8 @@ class Advice:
     @property
     def _takes_terms(self) -> bool:
         """Whether a formula could say the same as this model, and more."""
-        return self._name in LINEAR and (
-            self._family != "" or len(self.fit.classes if self.fit.classes is not None else ()) < 3
-        )
+        is_softmax = self.fit.classes is not None and len(self.fit.classes) > 2
+        return self._name == "Regression" or (self._name in LINEAR and not is_softmax)
 
     @property
     def _family(self) -> str:
@@ -163,6 +167,8 @@ class Advice:
         y = self.outcome.y
         if self._more_components or self.outcome.kind != "number" or np.any(y % 1):
             return self._more_components
+        if len(np.unique(y)) == 2:
+            return f"try {self._with('bernoulli')}"
         if len(np.unique(y)) <= MOST_RATINGS and y.min() > 0:
             return f"try {self._with('ordinal')}"
         return f"try {self._with('negative-binomial')}" * bool(y.min() == 0)

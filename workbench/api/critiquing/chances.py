@@ -16,6 +16,7 @@ from workbench.stories.terms import CENSORED, Term, unwrap
 
 SIMULATIONS = 39  # with the observation, they cut a distribution into parts of 2.5%
 LONGEST_SUM = 100
+LARGEST_COUNT = 10_000  # for a formula, whose series grows with the count
 
 type Route = Literal["classes", "gaussian", "summed", "formula", "simulated"]
 
@@ -55,7 +56,7 @@ def form_of(term: Term, values: Any) -> Form:
     if not family.event_dim:
         if kind != "number" and finite.max(initial=0) <= LONGEST_SUM:
             route = "summed"
-        elif _has_cdf(family):
+        elif _has_cdf(family) and (kind == "number" or finite.max() <= LARGEST_COUNT or is_joint):
             route = "formula"
     if route == "simulated" and not _offers(family, "sample"):
         raise Unreadable(f"Its {type(family).__name__} has neither a cdf nor a sample of its own.")
@@ -74,8 +75,8 @@ def chances(term: Term, form: Form, key: Any) -> dict[str, Any]:
         log_density = found.pop("log_density", log_density)
     else:
         found = _intervals(term, form, key) | {"mean": _centre(family)}
-    if form.kind == "count" and not family.event_dim:
-        found["zero"] = jnp.exp(family.log_prob(jnp.zeros((), int)))
+    has_zeros = form.kind == "count" and not family.event_dim
+    found["zero"] = jnp.exp(family.log_prob(jnp.zeros((), int))) if has_zeros else jnp.nan
     found["log_density"] = log_density.reshape(
         *log_density.shape, *[1] * (len(form.shape) - log_density.ndim)
     )

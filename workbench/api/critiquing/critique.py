@@ -49,7 +49,7 @@ def critique(fit: BaseFit, others: Any = None, *, prior_factors: Collection[str]
         if not estimates.names:
             raise Unreadable("No estimate differs between the draws.")
     except Unreadable as why:
-        return Critique(tuple(Line("", each) for each in skipped(["prior", *CHECKS], str(why))))
+        return _unexamined(str(why))
     thinned = estimates.draws[prior_draws(len(estimates.draws))]
     conflicts = find_conflicts(priors, estimates._replace(draws=thinned))
     conflicts += [Probe("prior", (site,), note=why) for site, why in left.items()]
@@ -66,6 +66,18 @@ def critique(fit: BaseFit, others: Any = None, *, prior_factors: Collection[str]
         except Unreadable as why:
             lines += [Line(site, each) for each in skipped(CHECKS, str(why))]
     return Critique(tuple(lines), tuple(dict.fromkeys(notes)))
+
+
+def unasked(fit: BaseFit) -> Critique:
+    """For a page or a command whose own job must not fail with the critique."""
+    try:
+        return critique(fit)
+    except Exception as error:
+        return _unexamined(f"The critique failed. {type(error).__name__}: {error}")
+
+
+def _unexamined(why: str) -> Critique:
+    return Critique(tuple(Line("", each) for each in skipped(["prior", *CHECKS], why)))
 
 
 def _latent(fit: BaseFit) -> Values:
@@ -107,10 +119,12 @@ def _examine_site(
     if len(inputs) > MOST_INPUTS:
         notes.append(f"Only the first {MOST_INPUTS} inputs were examined.")
     known = {each.name for each in inputs} | {each.name for each in outcomes}
-    extra = [e.take(reading.chosen) for e in extra if len(e.values) == rows and e.name not in known]
-    if rows > len(reading.chosen):
+    extra = [
+        e.take(reading.rows.chosen) for e in extra if len(e.values) == rows and e.name not in known
+    ]
+    if rows > len(reading.rows.chosen):
         notes.append(
-            f"Patterns were sought in a random {reading.sampled.sum():,} of {rows:,} rows."
+            f"Patterns were sought in a random {reading.rows.sampled.sum():,} of {rows:,} rows."
         )
     if len(outcomes) == MOST_COLUMNS:
         notes.append(f"At most the first {MOST_COLUMNS} columns or classes were examined.")
@@ -118,7 +132,7 @@ def _examine_site(
     estimates = estimates._replace(draws=estimates.draws[reading.draws])
     for outcome, seen in zip(outcomes, reading.seen, strict=True):
         own = [each.take(seen) for each in (*inputs[:MOST_INPUTS], *extra)]
-        probes = examine(outcome, own, estimates, reading.sampled[seen], rows, columns)
+        probes = examine(outcome, own, estimates, reading.rows.sampled[seen], rows, columns)
         for probe in with_priors(probes, conflicts):
             words = sentence(probe, fit, outcome, [e.name for e in extra]) if probe.found else ""
             yield Line(outcome.name, probe, words)

@@ -21,7 +21,7 @@ from workbench.stories.tracing import trace
 
 def inputs_of(fit: BaseFit, site: str, reading: Reading) -> Iterator[Input]:
     """At the rows that were read. Nothing that is part of an outcome is among them."""
-    contract, chosen = Contract(fit.model), reading.chosen
+    contract, chosen = Contract(fit.model), reading.rows.chosen
     if contract.prepare and (fit.sites[site].argument == "X" or contract.any_width):
         return
     if fit.encoding is None:
@@ -43,7 +43,7 @@ def inputs_of(fit: BaseFit, site: str, reading: Reading) -> Iterator[Input]:
 
 
 def _of_arguments(fit: BaseFit, site: str, reading: Reading) -> Iterator[Input]:
-    shape, chosen = reading.shape, reading.chosen
+    shape, chosen = reading.shape, reading.rows.chosen
     censoring, observed = fit.likelihood.observed[site].censoring, _observed_arguments(fit)
     for name, values in fit.data.items():
         if (

@@ -54,9 +54,10 @@ class Critique:
     def table(self) -> pd.DataFrame:
         """Every check, one a row. A finding has `statistic` > `limit` and `size` ≥ `smallest`."""
         rows = [
-            (p.check, outcome, " and ".join(p.about), p.result, p.statistic, p.limit, p.size)
-            + (p.smallest, words or p.note)
-            for outcome, p, words in self.lines
+            vars(probe)
+            | {"outcome": outcome, "about": " and ".join(probe.about), "result": probe.result}
+            | {"note": words or probe.note}
+            for outcome, probe, words in self.lines
         ]
         return pd.DataFrame(rows, columns=list(COLUMNS))
 

@@ -140,14 +140,14 @@ class _Wording:
             self.advice.for_zeros(many=seen > expected),
         )
 
-    def sway(self, rows: Sequence[int], estimate: str) -> tuple[str, str]:
+    def sway(self, rows: Sequence[int], estimate: str, odd_input: str) -> tuple[str, str]:
         one = len(rows) == 1
         subject = f"Row {rows[0]}" if one else f"Rows {listing(rows, 5)}"
         verbs = "is an outlier in {} that sways" if one else "are outliers in {} that sway"
         return (
-            f"{subject} (counting from 0) {verbs.format(self.y)} the fit, "
+            f"{subject} (counting from 0) {verbs.format(odd_input or self.y)} the fit, "
             f"{'moving' if one else 'the first moving'} {estimate} by {self.probe.size:.1f} sd",
-            self.advice.for_sway("it" if one else "them"),
+            self.advice.for_sway("it" if one else "them", odd_input),
         )
 
 

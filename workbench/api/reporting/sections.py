@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.api.base_fit import BaseFit
-from workbench.api.critiquing.critique import critique
+from workbench.api.critiquing.critique import unasked
 from workbench.api.critiquing.result import Critique
 from workbench.api.reporting.glossary import baselines, meanings
 from workbench.api.reporting.scalars import Scalars, Show, key_of
@@ -72,7 +72,7 @@ class ReportSections:
 
     @cached_property
     def critique(self) -> Critique:
-        return critique(self.fit)
+        return unasked(self.fit)
 
     def suitability(self) -> list[Block]:
         """The critique, the plot behind each finding, and the checks with the strongest first."""

@@ -10,7 +10,7 @@ from workbench.checks.critique.patterns import find_patterns
 from workbench.checks.critique.probes import Probe, limit_for, skipped
 from workbench.checks.critique.residuals import Input, Outcome, Residuals
 from workbench.checks.critique.scatter import find_correlation, find_spread
-from workbench.checks.critique.sway import Estimates, find_sway
+from workbench.checks.critique.sway import FEW_ROWS, Estimates, find_sway
 from workbench.results import Array
 
 OF_NUMBERS = ("calibration", "skew", "tails", "lumps", "spread")
@@ -24,7 +24,8 @@ NEEDS = {
 CHECKS = (*NEEDS, "correlation", "sway")
 NEARLY_ALL = 0.9  # of the residuals' variance
 FEWEST_ROWS = 6
-MOST_SET_ASIDE = 3  # more rows than this are a tail
+SWAMPED = 0.25  # the variance of the other rows' residuals, once wild ones double the noise sd
+BARELY = 1.3  # times a limit
 
 
 def examine(
@@ -42,9 +43,9 @@ def examine(
     if sampled.sum() < FEWEST_ROWS:
         return skipped(CHECKS, f"The checks need {FEWEST_ROWS} rows.")
     residuals = Residuals.of(outcome)
-    sway, swaying = find_sway(outcome, residuals, estimates, rows, columns)
+    sway, swaying = find_sway(outcome, residuals, inputs, estimates, rows, columns)
     kept = sampled.copy()
-    if len(swaying) <= MOST_SET_ASIDE:
+    if len(swaying) <= FEW_ROWS:
         kept[swaying] = False
     order = np.flatnonzero(kept)
     if dates := [each.values for each in inputs if each.kind == "date"]:
@@ -59,7 +60,11 @@ def examine(
         probes += _of_numbers(outcome, residuals, left, inputs, columns)
     if sway.found:
         # Wild rows tilt a line and widen the noise, so that the other rows seem to misfit.
-        probes = [each.explained_by(sway) if _is_passive(each) else each for each in probes]
+        swamped = len(swaying) <= FEW_ROWS and np.mean(residuals.drawn**2) < SWAMPED
+        probes = [p.explained_by(sway) if swamped or _is_passive(p) else p for p in probes]
+    for each in probes:
+        if each.found and (each.check == "skew" or each.facts.get("narrow")) and _is_a_tail(sway):
+            sway = sway.explained_by(each)
     probes.append(sway)
     ran = {each.check for each in probes}
     return probes + [Probe(check, note=why) for check, why in NEEDS.items() if check not in ran]
@@ -103,11 +108,17 @@ def _is_passive(probe: Probe) -> bool:
     return probe.facts.get("mostly_straight") or probe.facts.get("narrow") is False
 
 
+def _is_a_tail(probe: Probe) -> bool:
+    """Whether rows that sway are just the largest of residuals that are all too large."""
+    is_many = len(probe.facts.get("rows", ())) > FEW_ROWS
+    return probe.check == "sway" and (is_many or probe.statistic < BARELY * probe.limit)
+
+
 def with_priors(probes: Sequence[Probe], priors: Sequence[Probe]) -> list[Probe]:
-    """A prior that holds a weight back leaves that weight's own pattern in the residuals."""
+    """A prior that holds a parameter back leaves that parameter's pattern in the residuals."""
     cause = next((each for each in priors if each.found), None)
 
     def is_symptom(probe: Probe) -> bool:
-        return bool(probe.facts.get("mostly_straight")) or probe.check in ("groups", "calibration")
+        return _is_passive(probe) or _is_a_tail(probe) or probe.check in ("groups", "calibration")
 
     return [each.explained_by(cause) if cause and is_symptom(each) else each for each in probes]

@@ -7,7 +7,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 from scipy import special, stats
 
-from workbench.checks.critique.probes import Probe, as_normal, limit_for, skipped
+from workbench.checks.critique.probes import Probe, as_normal, skipped
 from workbench.checks.critique.residuals import Outcome, Residuals, moments_between, normal_score
 from workbench.checks.critique.scores import score
 from workbench.results import Array, Evidence
@@ -54,8 +54,8 @@ def check_calibration(
     after: Residuals,
     limit: float,
 ) -> Probe:
-    """Where one row decides a parameter, importance sampling cannot leave it out, and its residual
-    seems small. The draws' own residuals never do, so intervals are too wide only if both say so."""
+    """Importance sampling cannot leave out a row that decides a parameter, and makes its residual
+    seem small. So intervals are too wide only if the draws' own residuals say so too."""
     rows, fitted = len(outcome.y), float(np.mean(before.drawn**2))
     variance = max(float(moments_between(*left_out)[1].mean()), fitted)
 

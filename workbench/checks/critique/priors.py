@@ -1,9 +1,9 @@
 """Priors that conflict with the data, by power-scaling.
 
 Raise one prior to a power near 1. The mean of its parameter moves by `pull` sds, and the variance
-shrinks by r, the prior's share of the precision. Where both are Gaussian, pull / √(r (1 - r)) is the
-gap between the prior and the likelihood in their joint sds. That is standard normal if the prior
-made the data, however tight it is, so a deliberate prior that agrees with the data is no finding.
+shrinks by r, the prior's share of the precision. Where both are Gaussian, pull / √(r (1 - r)) is
+the gap between the prior and the likelihood in their joint sds. That is standard normal if the
+prior made the data, however tight it is, so a deliberate prior that agrees is no finding.
 """
 
 from collections.abc import Sequence

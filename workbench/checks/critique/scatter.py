@@ -119,7 +119,9 @@ def find_correlation(
                 note = "It follows from a pattern that was found."
                 probe = again if remains else replace(probe, note=note)
             evidence = evidence_along(each, after.typical, outcome)._replace(kind="series")
-            facts = {**probe.facts, "drifting": [own for own in inputs if _drifts(own, pairs)]}
+            alike = probe.facts["correlation"] > 0
+            drifting = [own for own in inputs if alike and _drifts(own, pairs)]
+            facts = {**probe.facts, "drifting": drifting}
             probes.append(replace(probe, facts=facts, evidence=evidence))
     if found := [each for each in probes if each.found]:
         best = max(reversed(found), key=lambda each: each.size)

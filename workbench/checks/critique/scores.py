@@ -31,14 +31,23 @@ class Score(NamedTuple):
 def score(values: Array, variance: Array, basis: Basis, least_scale: float = 1.0) -> Score:
     """`values` are (draw, row), with this `variance` by row. `basis` is orthonormal under it.
 
-    The test is widened if the values are too spread, or follow each other along the rows, so that
-    those faults do not pass for a pattern.
+    A basis that is made from the predictions depends on the data. Each draw's own is biased under a
+    vague prior, and their mean under one that shrinks, so the weaker result counts.
     """
-    if basis.ndim == 3:
-        along, basis = np.einsum("dr,drk->dk", values, basis), basis.mean(axis=0)
-    else:
-        along = values @ basis
-    leverage = (basis * basis).sum(axis=1)
+    leverage = (basis * basis).sum(axis=-1)
+    if basis.ndim == 2:
+        return _judge(values @ basis, values, variance, basis, leverage, least_scale)
+    along, mean = np.einsum("dr,drk->dk", values, basis), basis.mean(axis=0)
+    own = _judge(along, values, variance, mean, leverage.mean(axis=0), least_scale)
+    fixed = score(values, variance, orthonormal(mean, variance), least_scale)
+    return min(own, fixed, key=lambda each: each.statistic)
+
+
+def _judge(
+    along: Array, values: Array, variance: Array, basis: Basis, leverage: Array, least_scale: float
+) -> Score:
+    """The test is widened if the values are too spread, or follow each other along the rows, so
+    that those faults do not pass for a pattern."""
     count = float(leverage @ variance)
     if count < LEAST_FREEDOM:
         return Score(0.0, np.zeros(len(variance)), 0.0, 0.0, 0)
@@ -53,7 +62,7 @@ def score(values: Array, variance: Array, basis: Basis, least_scale: float = 1.0
     absorbed = along.var(axis=0, ddof=1).sum() * (1 - 2 / len(values))  # the mean has error too
     freedom = max(count - absorbed, LEAST_FREEDOM * np.sqrt(count))
     df, found = max(freedom, 1.0), float(mean @ mean)
-    total = np.sum(squares / variance)
+    total = np.sum(squares / variance) + 1e-300
     excess = max(found - scale * freedom * max(1 - found / total, 0), 0.0)
     statistic, size = as_normal(found / scale * df / freedom, df), np.sqrt(excess / variance.sum())
     return Score(statistic, shift, min(excess / total, 0.999), size, round(count))
