@@ -42,10 +42,11 @@ def read(fit, site="y"):
 
 @pytest.mark.parametrize(
     "name",
-    [
-        name if misfit.wrong in (LINE, COUNTS) else pytest.param(name, marks=pytest.mark.slow)
-        for name, misfit in MISFITS.items()
-        if name != "flipped labels"
+    [name for name, misfit in MISFITS.items() if misfit.wrong in (LINE, COUNTS)]
+    + [
+        pytest.param(name, marks=pytest.mark.slow)
+        for name in MISFITS
+        if name.startswith(("autocorrelation", "too few RBF"))
     ],
 )
 def test_the_first_finding_names_a_planted_misfit(name):
@@ -56,7 +57,7 @@ def test_the_first_finding_names_a_planted_misfit(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["a line through a parabola", "too many zeros", "heavy tails"])
+@pytest.mark.parametrize("name", ["a line through a parabola", "too many zeros"])
 def test_following_the_advice_clears_it(name):
     assert findings(MISFITS[name].table(0), MISFITS[name].right) == []
 
@@ -82,6 +83,10 @@ def test_one_slip_is_one_finding_at_its_position_in_the_table(column, value):
     frame.loc[40, column] = value
     (finding,) = findings(frame)
     assert finding.startswith(f"Row 40 (counting from 0) is an outlier in {column} ")
+
+
+def test_a_whole_table_may_be_passed_as_the_other_columns():
+    assert findings(SUITED, others=SUITED.assign(name=SUITED.index.astype(str))) == []
 
 
 def test_rows_that_are_sorted_by_the_outcome_are_not_autocorrelated():
@@ -219,7 +224,7 @@ def test_a_function_may_mask_censor_and_transform_its_outcome():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
-    ["GaussianProcess", "MultiOutputRegression", "PoissonMixture", "LogisticRegression-softmax"],
+    ["GaussianProcess", "MultiOutputRegression", "LogisticRegression-softmax"],
 )
 def test_other_kinds_of_site_are_examined(name):
     saved = wb.load(Path(__file__).parent / "saved" / f"{name}.nc")

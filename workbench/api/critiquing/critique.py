@@ -118,7 +118,7 @@ def _examine_site(
     inputs = list(itertools.islice(inputs_of(fit, site, reading), MOST_INPUTS + 1))
     if len(inputs) > MOST_INPUTS:
         notes.append(f"Only the first {MOST_INPUTS} inputs were examined.")
-    known = {each.name for each in inputs} | {each.name for each in outcomes}
+    known = {each.name for each in inputs}
     extra = [
         e.take(reading.rows.chosen) for e in extra if len(e.values) == rows and e.name not in known
     ]

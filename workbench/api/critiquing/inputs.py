@@ -116,7 +116,10 @@ def read_others(fit: BaseFit, others: Any) -> list[Input]:
     if len(frame) not in counts:
         wanted = len(fit.complete) if fit.complete is not None else max(counts, default=0)
         raise ValueError(f"others has {len(frame):,} rows, but the fit's data has {wanted:,}.")
-    return [_column(str(name), values) for name, values in frame.items()]
+    reads = Contract(fit.model).named_columns
+    outcomes: set[Any] = {*fit.observed, *(reads.outcomes if reads else ())}
+    outcomes |= {fit.encoding.target} if fit.encoding else _observed_arguments(fit)
+    return [_column(str(name), values) for name, values in frame.items() if name not in outcomes]
 
 
 def _column(name: str, values: pd.Series) -> Input:

@@ -34,10 +34,8 @@ def read_parameters(fit: BaseFit, latent: Values) -> tuple[Estimates, list[Prior
     def is_small(site: str) -> bool:
         return math.prod(fit.sites[site].shape) <= MOST_ELEMENTS
 
-    # A row's own effect would always follow that row, so sets of effects come last of all.
-    rows = {fit.sites[site].shape[:1] for site in fit.observed} - {()}
     shown = [site for site in fit.identified if is_small(site)]
-    shown = [site for site in shown if fit.sites[site].shape[:1] not in rows] or shown
+    shown = [site for site in shown if not is_by_row(fit, site)] or shown  # each follows its row
     count = len(next(iter(latent.values())))
     values = np.hstack([np.empty((count, 0)), *(draws[s].reshape(count, -1) for s in shown)])
     moves = values.std(axis=0) > 1e-12 * np.abs(values[0])
@@ -64,6 +62,11 @@ def read_parameters(fit: BaseFit, latent: Values) -> tuple[Estimates, list[Prior
         is_hidden = site not in fit.identified or site.startswith("centred_")
         priors.append(Prior(site, [] if is_hidden else own, free, density))
     return estimates, priors, left
+
+
+def is_by_row(fit: BaseFit, site: str) -> bool:
+    """Whether a parameter has a value for each observation."""
+    return fit.sites[site].shape[:1] in {fit.sites[own].shape[:1] for own in fit.observed} - {()}
 
 
 def prior_draws(count: int) -> Array:

@@ -19,7 +19,7 @@ def sentence(
     probe: Probe, fit: BaseFit, outcome: Outcome | None = None, left_out: Sequence[str] = ()
 ) -> str:
     """`left_out` names the columns that the model does not have."""
-    wording = _Wording(probe, outcome.name if outcome else "", Advice(fit, outcome, left_out))
+    wording = _Wording(probe, outcome, Advice(fit, outcome, left_out))
     seen, remedy = getattr(wording, probe.check.replace(" ", "_"))(**probe.facts)
     return f"{seen}; {remedy}."
 
@@ -29,13 +29,17 @@ class _Wording:
     """A method for each check. It takes the probe's facts, and gives what was seen and to try."""
 
     probe: Probe
-    y: str
+    outcome: Outcome | None
     advice: Advice
 
     @property
+    def y(self) -> str:
+        assert self.outcome is not None
+        return "whether " * (self.outcome.kind == "class") + self.outcome.name
+
+    @property
     def residuals(self) -> str:
-        is_class = self.advice.outcome and self.advice.outcome.kind == "class"
-        return f"The residuals {'for whether' if is_class else 'of'} {self.y}"
+        return f"The residuals of {self.y}"
 
     def prior(self, estimate: str, mean: float, sd: float, lowered: bool) -> tuple[str, str]:
         (name,) = self.probe.about
@@ -78,15 +82,14 @@ class _Wording:
             key=lambda pair: abs(pair[0] - pair[1]) / np.sqrt(pair[0] * (1 - pair[0]) + 1e-9),
         )
         return (
-            f"The class probabilities are miscalibrated: where the chance that {self.y} is put at "
-            f"{said:.0%}, it is so in {was:.0%} of the rows",
+            f"The class probabilities are miscalibrated: {self.y.removeprefix('whether ')} in "
+            f"{was:.0%} of the rows where the model gives that a chance of about {said:.0%}",
             self.advice.for_link(),
         )
 
     def spread(
-        self, inputs: Sequence[Input], ratio: float, ends: Sequence[Any], grows: bool, **_: Any
+        self, along: Input, ratio: float, ends: Sequence[Any], grows: bool, **_: Any
     ) -> tuple[str, str]:
-        (along,) = inputs
         wide, narrow = (_where(along, end) for end in ends)
         return (
             f"The spread of {self.y} changes with {along.name}, and is {ratio:.1f} times as large "
@@ -133,10 +136,10 @@ class _Wording:
         )
 
     def zeros(self, seen: int, expected: float) -> tuple[str, str]:
-        assert self.advice.outcome is not None
+        assert self.outcome is not None
         return (
             f"There are too {'many' if seen > expected else 'few'} zeros in {self.y}: {seen:,} in "
-            f"{len(self.advice.outcome.y):,} rows, where the model expects {expected:,.0f}",
+            f"{len(self.outcome.y):,} rows, where the model expects {expected:,.0f}",
             self.advice.for_zeros(many=seen > expected),
         )
 

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from workbench.api.base_fit import BaseFit
 from workbench.api.critiquing.critique import critique as make_critique
+from workbench.api.critiquing.parameters import is_by_row
 from workbench.api.critiquing.result import Critique
 from workbench.api.datatree import read_draws
 from workbench.api.priors import draw_from_prior
@@ -16,7 +17,7 @@ from workbench.report import findings
 from workbench.report.plots import MOST_PANELS
 from workbench.report.style import NothingToPlot
 
-PRIOR_ELEMENTS = 4_000_000
+PRIOR_DRAWS, PRIOR_ELEMENTS = 8000, 4_000_000
 
 
 def plot_finding(fit: BaseFit, position: int = 0, critique: Critique | None = None) -> Figure:
@@ -39,14 +40,19 @@ def plot_priors(fit: BaseFit, show: Show = None) -> Figure:
     if not isinstance(fit, BaseFit):
         raise TypeError(f"fit must be a Fit; got {type(fit).__name__}.")
     scalars = Scalars.of(fit, show)
-    few = scalars.take(scalars.foremost(MOST_PANELS))
-    if not few.names:
-        raise NothingToPlot("Every parameter's draws are constant, or include NaN or infinity.")
     draws, labels, _ = read_draws(fit.idata, list(fit.sites))
-    shapes = {site: own.shape[2:] for site, own in draws.items()}
-    shapes = {n: s for n, s in shapes.items() if any(key.startswith(n) for key in few.keys)}
+    if show is None:  # a value for each row, such as a Gaussian process's, is costly to simulate
+        by_row = tuple(f"{site}[" for site in draws if is_by_row(fit, site))
+        scalars = scalars.take(
+            [at for at, key in enumerate(scalars.keys) if not key.startswith(by_row)]
+        )
+    few = scalars.take(scalars.foremost(MOST_PANELS) if scalars.names else [])
+    if not few.names:
+        raise NothingToPlot("No parameter has draws that are finite and vary.")
+    sites = {key if key in draws else key.partition("[")[0] for key in few.keys}
+    shapes = {site: own.shape[2:] for site, own in draws.items() if site in sites}
     keys = scalar_names(shapes, labels)
-    count = int(np.clip(PRIOR_ELEMENTS // len(keys), 200, 20_000))
+    count = int(np.clip(PRIOR_ELEMENTS // len(keys), 200, PRIOR_DRAWS))
     try:
         prior = draw_from_prior(fit, list(shapes), count)
     except ValueError as why:

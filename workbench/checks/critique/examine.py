@@ -16,7 +16,7 @@ from workbench.results import Array
 OF_NUMBERS = ("calibration", "skew", "tails", "lumps", "spread")
 NEEDS = {
     "trend": "There is no numeric input.",
-    "groups": "There is no category among the inputs.",
+    "groups": "No input puts the rows into groups.",
     "interaction": "There is no pair of inputs to cross.",
     "zeros": "The outcome is not a count.",
     "class probabilities": "The outcome is not a class whose chance differs between rows.",

@@ -27,6 +27,7 @@ WAVES = {"bend": 0, "curve": 6, "wiggle": 24}
 SIMPLE = ("straight", "bend", "product", "slopes")
 SURFACE_WAVES = 4  # along each input of a pair
 ROWS_A_DIRECTION = 4
+MOST_LEVELS = 0.75  # for each row; with more, a category is a set of names and not of groups
 MOST_PAIRED = 8  # inputs
 MOST_PATTERNS = 6
 PRICE = 5.0  # of a direction, in chi-square, when forms compete for one pattern
@@ -56,7 +57,8 @@ def find_patterns(
     """
     candidates = []
     for each in _candidates(outcome, residuals.variance, inputs):
-        drifts = any(own.name in drifting for own in each.inputs) if each.inputs else drifting
+        drifts = any(own.name in drifting for own in each.inputs)
+        drifts |= bool(drifting) and each.check == "trend" and not each.inputs
         forms = {form: basis for form, basis in each.forms.items() if form in SIMPLE or not drifts}
         candidates += [each._replace(forms=forms)] * bool(forms)
     tests = Counter(each.check for each in candidates for _ in each.forms)
@@ -69,10 +71,7 @@ def find_patterns(
     for _ in range(MOST_PATTERNS):
         if not waiting:
             break
-        # An input says more than the prediction does about what to change.
-        best = max(
-            waiting, key=lambda at: (bool(candidates[at].inputs), waiting[at].facts["merit"])
-        )
+        best = max(waiting, key=lambda at: _precedence(waiting[at]))
         cause = waiting.pop(best)
         harm = cause.harm * residuals.left
         evidence = _evidence(candidates[best], cause, outcome, residuals)
@@ -86,6 +85,11 @@ def find_patterns(
     for at in waiting:
         probes[at] = probes[at].explained_by(cause)
     return probes, residuals
+
+
+def _precedence(probe: Probe) -> tuple[bool, float]:
+    """A term in the inputs says what to change. The prediction and a free surface say less."""
+    return bool(probe.facts["inputs"]) and probe.facts["form"] != "surface", probe.facts["merit"]
 
 
 def _probe(candidate: Candidate, residuals: Residuals, limit: float) -> Probe:
@@ -114,10 +118,10 @@ def _probe(candidate: Candidate, residuals: Residuals, limit: float) -> Probe:
 
 def _candidates(outcome: Outcome, variance: Array, inputs: Sequence[Input]) -> Iterator[Candidate]:
     for each in inputs:
-        if each.kind == "category":
-            yield Candidate("groups", (each,), {"levels": partial(by_level, each.values, variance)})
-        else:
+        if each.kind != "category":
             yield Candidate("trend", (each,), _along(each.values, variance))
+        elif len(np.unique(each.values)) <= MOST_LEVELS * len(variance):
+            yield Candidate("groups", (each,), {"levels": partial(by_level, each.values, variance)})
     for pair in itertools.combinations(_foremost(inputs, outcome), 2):
         first, second = sorted(pair, key=lambda each: each.kind == "category")
         if forms := _across(first, second, variance):

@@ -7,17 +7,14 @@ import numpy as np
 from arviz_stats.base import array_stats
 from scipy import special, stats
 
-from workbench.checks.critique.probes import Probe, as_normal, skipped
+from workbench.checks.critique.probes import FROM_A_PATTERN, Probe, as_normal, skipped
 from workbench.checks.critique.residuals import Outcome, Residuals, moments_between, normal_score
 from workbench.checks.critique.scores import score
 from workbench.results import Array, Evidence
 
 SMALLEST_RATIO = 1.15  # of sds; 90% intervals then hold 85% or 94%
 SMALLEST_SKEW = 0.15  # between the 5% and 95% quantiles; a Gamma of shape 14 has this much
-SMALLEST_KURTOSIS = {
-    True: 1.0,
-    False: 0.6,
-}  # for heavy tails, as in Student's t on 10 df; and light
+SMALLEST_HEAVY, SMALLEST_LIGHT = 1.0, 0.6  # excess kurtosis; Student's t on 10 df has the first
 SMALLEST_ZEROS = 0.03  # of the rows
 SMALLEST_LUMPS = 0.1
 LUMP_WAVES = range(2, 14)
@@ -68,7 +65,7 @@ def check_calibration(
     found = replace(probe(variance), evidence=_quantiles(outcome, left_out))
     if found.found and variance > 1 and after is not before:
         again = probe(remaining := max(1.0, variance * np.mean(after.drawn**2) / fitted))
-        note = "" if again.found else "It follows from a pattern that was found."
+        note = "" if again.found else FROM_A_PATTERN
         is_main_cause = 2 * (remaining - 1) > variance - 1
         return replace(
             found,
@@ -97,7 +94,10 @@ def check_shape(
 
     kurtosis = float(stats.kurtosis(drawn, axis=1).mean())
     facts = {"heavy": kurtosis > 0, "kurtosis": kurtosis + 3}
-    smallest, harm = SMALLEST_KURTOSIS[kurtosis > 0], 0.1 * np.log1p(abs(kurtosis))
+    smallest, harm = (
+        SMALLEST_HEAVY if kurtosis > 0 else SMALLEST_LIGHT,
+        0.1 * np.log1p(abs(kurtosis)),
+    )
     tails = Probe("tails", (), abs(tails_z), limit, abs(kurtosis), smallest, harm, facts, evidence)
     # Each passes the others' tests. But a skewed distribution has one short tail.
     is_short = min(middle - lowest, highest - middle) < SHORT_TAIL * (third - first)

@@ -10,6 +10,7 @@ from scipy import special
 from workbench.results import Array, Evidence
 
 FALSE_ALARMS = 0.003  # for each kind of check, however many inputs share it
+FROM_A_PATTERN = "It follows from a pattern that was found."
 
 type Result = Literal["clear", "finding", "too small to matter", "explained", "does not apply"]
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from workbench.checks.critique.patterns import PREDICTION, evidence_along, has_predictions
-from workbench.checks.critique.probes import Probe, limit_for, skipped
+from workbench.checks.critique.probes import FROM_A_PATTERN, Probe, limit_for, skipped
 from workbench.checks.critique.residuals import Input, Outcome, Residuals
 from workbench.checks.critique.scores import by_level, cosines, orthonormal, score
 from workbench.results import Array
@@ -27,53 +27,51 @@ def find_spread(
     outcome: Outcome, residuals: Residuals, inputs: Sequence[Input], columns: int
 ) -> tuple[list[Probe], Array]:
     """Only the clearest change is a finding. Also return the drawn residuals without it."""
-    drawn, ones = residuals.drawn, np.ones(len(outcome.y))
+    drawn = residuals.drawn
     sizes = np.abs(drawn)
     sizes /= sizes.mean(axis=1, keepdims=True)
-    values, typical = (sizes - 1) / SD_OF_ABSOLUTE, sizes.mean(axis=0)
-    along = [each for each in inputs if FEWEST_A_LEVEL * len(each.levels) <= len(ones)]
+    along = [each for each in inputs if FEWEST_A_LEVEL * len(each.levels) <= len(outcome.y)]
     along += [Input(PREDICTION, outcome.mean)] * has_predictions(outcome)
-    probes = []
-    for each in along:
-        if each.kind == "category":
-            basis, parts = by_level(each.values, ones), each.values
-        else:
-            basis = orthonormal(cosines(each.values, SPREAD_WAVES), ones)
-            each = each._replace(values=np.atleast_2d(each.values).mean(axis=0))
-            parts = _parts(each.values)
-        test = score(values, ones, basis)
-        counts = np.bincount(parts)
-        spreads = np.bincount(parts, typical) / np.where(counts >= FEWEST_A_LEVEL, counts, np.nan)
-        if np.isfinite(spreads).sum() < 2:
-            continue
-        ends = [int(np.nanargmax(spreads)), int(np.nanargmin(spreads))]
-        ratio = spreads[ends[0]] / spreads[ends[1]]
-        # The extremes of many levels differ by chance, so the fitted change must be large too.
-        size = min(ratio, np.exp(2.5 * SD_OF_ABSOLUTE * test.size))
-        facts = {"inputs": (each,), "ratio": ratio, "shift": test.shift}
-        facts["ends"] = [
-            each.levels[at] if each.levels else _span(each, parts == at) for at in ends
-        ]
-        facts["grows"] = ends[0] > ends[1]
-        harm = 2 * (SD_OF_ABSOLUTE * test.size) ** 2
-        limit = limit_for(len(along) * columns)
-        probes.append(
-            Probe("spread", (each.name,), test.statistic, limit, size, SMALLEST_RATIO, harm, facts)
-        )
+    limit = limit_for(len(along) * columns)
+    probes = [probe for each in along if (probe := _spread(each, sizes, limit))]
+    if not probes:
+        return skipped(["spread"], "There is no input along which it could change."), drawn
     if not (found := [each for each in probes if each.found]):
-        return probes or skipped(
-            ["spread"], "There is no input along which it could change."
-        ), drawn
+        return probes, drawn
 
-    is_predicted = {each.about == (PREDICTION,): each for each in found}
-    grows = True in is_predicted and is_predicted[True].facts["grows"]
+    grows = any(each.about == (PREDICTION,) and each.facts["grows"] for each in found)
     best = max(found, key=lambda p: p.statistic * (INPUT_FIRST if p.about == (PREDICTION,) else 1))
-    evidence = evidence_along(best.facts["inputs"][0], drawn.mean(axis=0), outcome)
-    cause = replace(
-        best, facts={**best.facts, "grows": grows}, evidence=evidence._replace(kind="spreads")
-    )
+    evidence = evidence_along(best.facts["along"], drawn.mean(axis=0), outcome)
+    facts = {**best.facts, "grows": grows}
+    cause = replace(best, facts=facts, evidence=evidence._replace(kind="spreads"))
     even = drawn / np.maximum(1 + SD_OF_ABSOLUTE * best.facts["shift"], 0.25)
     return [cause if each is best else each.explained_by(cause) for each in probes], even
+
+
+def _spread(along: Input, sizes: Array, limit: float) -> Probe | None:
+    """`sizes` are the residuals' absolute values, over their mean."""
+    ones = np.ones(sizes.shape[1])
+    if along.kind == "category":
+        basis, parts = by_level(along.values, ones), along.values
+    else:
+        basis = orthonormal(cosines(along.values, SPREAD_WAVES), ones)
+        along = along._replace(values=np.atleast_2d(along.values).mean(axis=0))
+        parts = _parts(along.values)
+    counts = np.bincount(parts)
+    if np.sum(enough := counts >= FEWEST_A_LEVEL) < 2:
+        return None
+    test = score((sizes - 1) / SD_OF_ABSOLUTE, ones, basis)
+    spreads = np.bincount(parts, sizes.mean(axis=0)) / np.where(enough, counts, np.nan)
+    wide, narrow = int(np.nanargmax(spreads)), int(np.nanargmin(spreads))
+    ratio, change = spreads[wide] / spreads[narrow], SD_OF_ABSOLUTE * test.size
+    # The extremes of many levels differ by chance, so the fitted change must be large too.
+    size, harm = min(ratio, np.exp(2.5 * change)), 2 * change**2
+    ends = [
+        along.levels[at] if along.levels else _span(along, parts == at) for at in (wide, narrow)
+    ]
+    facts = {"along": along, "ratio": ratio, "ends": ends, "grows": wide > narrow}
+    facts["shift"] = test.shift
+    return Probe("spread", (along.name,), test.statistic, limit, size, SMALLEST_RATIO, harm, facts)
 
 
 def _parts(values: Array) -> Array:
@@ -111,15 +109,12 @@ def find_correlation(
             probes += skipped(["correlation"], "The rows are sorted by the outcome.")
         else:
             probe = _correlation(each.name, before, pairs, limit)
+            alike = probe.facts["correlation"] > 0
             if probe.found and after is not before:
                 again = _correlation(each.name, after, pairs, limit)
-                remains = (
-                    again.found and again.facts["correlation"] * probe.facts["correlation"] > 0
-                )
-                note = "It follows from a pattern that was found."
-                probe = again if remains else replace(probe, note=note)
+                remains = again.found and alike == (again.facts["correlation"] > 0)
+                probe = again if remains else replace(probe, note=FROM_A_PATTERN)
             evidence = evidence_along(each, after.typical, outcome)._replace(kind="series")
-            alike = probe.facts["correlation"] > 0
             drifting = [own for own in inputs if alike and _drifts(own, pairs)]
             facts = {**probe.facts, "drifting": drifting}
             probes.append(replace(probe, facts=facts, evidence=evidence))
