@@ -115,24 +115,22 @@ def _examine_site(
     """It adds to `notes` whatever it had to leave out."""
     reading = read_site(fit, site, latent)
     rows, outcomes = int(np.prod(reading.shape)), reading.outcomes
+    chosen, sampled, _ = reading.rows
     inputs = list(itertools.islice(inputs_of(fit, site, reading), MOST_INPUTS + 1))
     if len(inputs) > MOST_INPUTS:
         notes.append(f"Only the first {MOST_INPUTS} inputs were examined.")
     known = {each.name for each in inputs}
-    extra = [
-        e.take(reading.rows.chosen) for e in extra if len(e.values) == rows and e.name not in known
-    ]
-    if rows > len(reading.rows.chosen):
-        notes.append(
-            f"Patterns were sought in a random {reading.rows.sampled.sum():,} of {rows:,} rows."
-        )
+    extra = [each.take(chosen) for each in extra if len(each.values) == rows]
+    extra = [each for each in extra if each.name not in known]
+    if rows > len(chosen):
+        notes.append(f"Patterns were sought in a random {sampled.sum():,} of {rows:,} rows.")
     if len(outcomes) == MOST_COLUMNS:
         notes.append(f"At most the first {MOST_COLUMNS} columns or classes were examined.")
     columns = len(outcomes) * min(len(fit.observed), MOST_SITES)
     estimates = estimates._replace(draws=estimates.draws[reading.draws])
     for outcome, seen in zip(outcomes, reading.seen, strict=True):
         own = [each.take(seen) for each in (*inputs[:MOST_INPUTS], *extra)]
-        probes = examine(outcome, own, estimates, reading.rows.sampled[seen], rows, columns)
+        probes = examine(outcome, own, estimates, sampled[seen], rows, columns)
         for probe in with_priors(probes, conflicts):
             words = sentence(probe, fit, outcome, [e.name for e in extra]) if probe.found else ""
             yield Line(outcome.name, probe, words)

@@ -35,9 +35,8 @@ def inputs_of(fit: BaseFit, site: str, reading: Reading) -> Iterator[Input]:
     for entry in (entry for entry in fit.encoding.inputs if entry.name not in outcomes):
         values = columns[entry.name]
         if entry.kind in ("category", "boolean"):
-            yield Input(
-                entry.name, values.astype(int), "category", entry.levels or ("false", "true")
-            )
+            levels = entry.levels or ("false", "true")
+            yield Input(entry.name, values.astype(int), "category", levels)
         else:
             yield Input(entry.name, values * 1.0, "date" if entry.kind == "date" else "number")
 
@@ -45,29 +44,20 @@ def inputs_of(fit: BaseFit, site: str, reading: Reading) -> Iterator[Input]:
 def _of_arguments(fit: BaseFit, site: str, reading: Reading) -> Iterator[Input]:
     shape, chosen = reading.shape, reading.rows.chosen
     censoring, observed = fit.likelihood.observed[site].censoring, _observed_arguments(fit)
+    sides = None if censoring is None or censoring.shape != shape else censoring.ravel()[chosen]
     for name, values in fit.data.items():
-        if (
-            name in observed
-            or not isinstance(values, np.ndarray)
-            or values.dtype.kind not in "fiub"
-        ):
+        is_numeric = isinstance(values, np.ndarray) and values.dtype.kind in "fiub"
+        if name in observed or not is_numeric:
             continue
+        columns = {}
         if values.shape == shape:
             columns = {name: values.ravel()[chosen]}
         elif values.ndim == 2 and values.shape[:1] == shape:
-            names = (name == "X" and fit.columns) or [
-                f"{name}[:, {at}]" for at in range(values.shape[1])
-            ]
+            numbered = [f"{name}[:, {at}]" for at in range(values.shape[1])]
+            names = fit.columns if name == "X" and fit.columns else numbered
             columns = dict(zip(names, values[chosen].T, strict=True))
-        else:
-            continue
         for label, own in columns.items():
-            tells_censoring = (
-                censoring is not None
-                and censoring.shape == shape
-                and _go_together(own, censoring.ravel()[chosen])
-            )
-            if np.isfinite(own).all() and not tells_censoring:
+            if np.isfinite(own).all() and (sides is None or not _go_together(own, sides)):
                 yield Input(label, own.astype(float))
     if len(shape) > 1:
         for axis, codes in enumerate(np.unravel_index(chosen, shape)):
@@ -102,9 +92,8 @@ def _go_together(values: Array, sides: Array) -> bool:
 def read_others(fit: BaseFit, others: Any) -> list[Input]:
     """Columns that the model left out, with a value for every row that it was fitted to."""
     try:
-        frame = pd.DataFrame(
-            others if isinstance(others, pd.DataFrame | pd.Series) else dict(others)
-        )
+        is_pandas = isinstance(others, pd.DataFrame | pd.Series)
+        frame = pd.DataFrame(others if is_pandas else dict(others))
     except (TypeError, ValueError):
         raise TypeError(
             "others must be a pandas data frame, or a dict of columns of equal length; "

@@ -34,12 +34,13 @@ def read_parameters(fit: BaseFit, latent: Values) -> tuple[Estimates, list[Prior
     def is_small(site: str) -> bool:
         return math.prod(fit.sites[site].shape) <= MOST_ELEMENTS
 
-    shown = [site for site in fit.identified if is_small(site)]
-    shown = [site for site in shown if not is_by_row(fit, site)] or shown  # each follows its row
-    count = len(next(iter(latent.values())))
-    values = np.hstack([np.empty((count, 0)), *(draws[s].reshape(count, -1) for s in shown)])
+    # A value for each row always follows its own row, so it stands in only if there is no other.
+    shown = [site for site in fit.identified if is_small(site) and not is_by_row(fit, site)]
+    shown, count = shown or fit.identified, len(next(iter(latent.values())))
+    flat = (draws[site].reshape(count, -1)[:, :MOST_ELEMENTS] for site in shown)
+    values = np.hstack([np.empty((count, 0)), *flat])
     moves = values.std(axis=0) > 1e-12 * np.abs(values[0])
-    named = np.array([name for site in shown for name in names(site)], object)
+    named = np.array([name for site in shown for name in names(site)[:MOST_ELEMENTS]], object)
     estimates = Estimates(named[moves].tolist(), values[:, moves])
 
     first, left = {name: own[0] for name, own in latent.items()}, {}
