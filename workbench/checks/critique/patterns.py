@@ -88,8 +88,10 @@ def find_patterns(
 
 
 def _precedence(probe: Probe) -> tuple[bool, float]:
-    """A term in the inputs says what to change. The prediction and a free surface say less."""
-    return bool(probe.facts["inputs"]) and probe.facts["form"] != "surface", probe.facts["merit"]
+    """A simple term says what to change. The prediction and a free surface say less, and the cells
+    of two categories also hold the effect of each alone."""
+    is_specific = bool(probe.facts["inputs"]) and probe.facts["form"] not in ("surface", "cells")
+    return is_specific, probe.facts["merit"]
 
 
 def _probe(candidate: Candidate, residuals: Residuals, limit: float) -> Probe:
