@@ -202,7 +202,7 @@ def _term(column: Input) -> str:
 
 
 def _as_category(column: Input) -> str:
-    return _term(column) if column.kind == "category" else f"C({_term(column)})"
+    return f"{_term(column)} as a term" if column.kind == "category" else f"C({_term(column)})"
 
 
 def _is_many(column: Input) -> bool:
