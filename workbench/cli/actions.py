@@ -1,4 +1,4 @@
-"""What `workbench fit`, `predict`, `effect`, `verify` and `compare` do."""
+"""What `workbench fit`, `predict`, `effect`, `verify`, `critique` and `compare` do."""
 
 import inspect
 import sys
@@ -13,6 +13,7 @@ from workbench.api.storage.files import Kind, check_destination, replacing
 from workbench.api.storage.netcdf import FIT
 from workbench.cli import output
 from workbench.cli.models import CLASSES, option_for, settings_of
+from workbench.data.table import read_frame
 from workbench.progress import shown_as, task
 
 NOT_PASSED = 1
@@ -28,7 +29,15 @@ def fit(options: Namespace) -> int:
     fitted.save(options.out)
     output.tell(f"Saved {options.out}. Checking the fit.")
     verdict = wb.verify(fitted)
-    output.show_fit(fitted, verdict, options.out, options.json)
+    if not options.json:
+        output.show_fit(fitted, verdict)  # it waits for neither the critique nor its imports
+    from workbench.api.critiquing.critique import unasked
+
+    found = unasked(fitted)
+    if options.json:
+        output.print_json(output.fit_record(fitted, verdict, found, options.out))
+    else:
+        print(f"\n{output.critique_text(found)}")
     return 0 if verdict.status in ("pass", "no-reference") else NOT_PASSED
 
 
@@ -108,6 +117,18 @@ def verify(options: Namespace) -> int:
     else:
         print(verdict)
     return 0 if verdict.status == "pass" else NOT_PASSED
+
+
+def critique(options: Namespace) -> int:
+    if (options.file is None) != (options.also is None):
+        raise ValueError("--file and --also go together: the table that was fitted, and a column.")
+    others = options.file and read_frame(options.file, options.also, **_reading(options))
+    found = wb.critique(_load(options.fit), others)
+    if options.json:
+        output.print_json(output.critique_record(found))
+    else:
+        print(found)
+    return 0 if found.status == "clear" else NOT_PASSED
 
 
 def compare(options: Namespace) -> int:
