@@ -85,9 +85,8 @@ def race() -> None:
         settings = {site: numpyro.sample(site, fit.model.settings[site]) for site in centre}
         numpyro.factor("y", quicker(settings, *rows))
 
-    kernel = NUTS(story, dense_mass=True)
-    options = {"num_chains": 4, "chain_method": "sequential", "progress_bar": False}
-    peer = MCMC(kernel, num_warmup=1000, num_samples=1000, **options)
+    # Its rate for a CPU second is the same with one chain as with four.
+    peer = MCMC(NUTS(story, dense_mass=True), num_warmup=1000, num_samples=1000, progress_bar=False)
 
     def run_peer() -> Values:
         peer.run(jax.random.key(0))
