@@ -24,10 +24,12 @@ def plot_finding(fit: BaseFit, position: int = 0, critique: Critique | None = No
     """Show what lies behind one of `wb.critique(fit).findings`, by default the worst."""
     if not isinstance(critique, Critique | None):
         raise TypeError(f"critique must be a Critique; got {type(critique).__name__}.")
+    if not isinstance(position, Integral):
+        raise TypeError(f"position must be a whole number; got {position!r}.")
     found = (critique or make_critique(fit)).found
     if not found:
         raise NothingToPlot("The critique has no findings.")
-    if not (isinstance(position, Integral) and -len(found) <= position < len(found)):
+    if not -len(found) <= position < len(found):
         raise ValueError(f"position must be from 0 to {len(found) - 1}; got {position!r}.")
     probe = found[position].probe
     if probe.evidence is None:
