@@ -49,5 +49,6 @@ def _simulated(given: Any, key: Any) -> Values:
 
 
 def _log_priors(given: Any, draw: Values) -> Values:
-    sites = sites_at(*given, draw)
+    model, data = given
+    sites = sites_at(model, data, draw)
     return {name: sites[name]["fn"].log_prob(value) for name, value in draw.items()}

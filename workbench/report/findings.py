@@ -157,7 +157,7 @@ def priors(posterior: Array, prior: Array, names: Sequence[str]) -> Figure:
         ):
             inside = np.sum((draws >= span[0]) & (draws <= span[1]))
             counts, edges = np.histogram(draws, int(np.clip(inside / 100, 1, 30)), span)
-            heights = counts / max(counts.max(), 1) * (0.6 if label == "prior" else 1)
+            heights = counts / max(int(counts.max()), 1) * (0.6 if label == "prior" else 1)
             axis.stairs(heights, edges, fill=True, color=colour, alpha=0.55, label=label)
         axis.set(xlabel=short(name), yticks=[])
         axis.locator_params(axis="x", nbins=4)

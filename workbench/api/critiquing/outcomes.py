@@ -41,7 +41,7 @@ class Reading(NamedTuple):
 def read_site(fit: BaseFit, site: str, latent: Values) -> Reading:
     observed = fit.idata["observed_data"][stored_name(site)].to_numpy()
 
-    def look(given: Any, draw: Values) -> Form:
+    def look(given: tuple[Any, Values], draw: Values) -> Form:
         return form_of(terms_at(*given, draw)[site], observed)
 
     form = inspect_trace(look, (fit.model, fit.data), _at(latent, 0))

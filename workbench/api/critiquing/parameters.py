@@ -76,7 +76,8 @@ def prior_draws(count: int) -> Array:
 
 def _settings(given: Any, draw: Values) -> dict[str, list[Any]]:
     """While tracing: the arrays inside each continuous site's prior."""
-    sites = sites_at(*given, draw)
+    model, data = given
+    sites = sites_at(model, data, draw)
     return {
         name: [leaf for leaf in jax.tree.leaves(site["fn"]) if isinstance(leaf, jax.core.Tracer)]
         for name, site in sites.items()

@@ -75,7 +75,7 @@ class _Wording:
 
     def class_probabilities(self, **_: Any) -> tuple[str, str]:
         assert self.probe.evidence is not None
-        _, chances, seen, *_ = self.probe.evidence
+        chances, seen = self.probe.evidence.x, self.probe.evidence.y
         parts = np.array_split(np.argsort(chances), min(10, max(len(chances) // 25, 2)))
         said, was = max(
             ((chances[part].mean(), seen[part].mean()) for part in parts),

@@ -34,7 +34,7 @@ def find_sway(
 ) -> tuple[Probe, Array]:
     """Also return the rows that were found. `rows` counts those of the whole table."""
     surprise, limit = _surprise(outcome, residuals), limit_for(rows * columns, sides=2)
-    marks, odd_input = np.abs(surprise), {}
+    marks, odd_input = np.abs(surprise), dict[int, str]()
     for each in (each for each in inputs if each.kind != "category"):
         far, disagreement = _far_along(each, residuals)
         marks[far] = np.maximum(marks[far], disagreement)
