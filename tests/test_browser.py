@@ -108,7 +108,8 @@ def test_a_report_stands_alone_and_renders_its_mathematics(browser, site, tmp_pa
 
 def test_column_names_are_shown_as_text(browser, site):
     tab, _ = faults_of(browser, site / "fit.html")
-    assert tab.locator("td:first-child").all_text_contents()[:3] == [f"w[{n}]" for n in NAMES]
+    weights = tab.locator("td:first-child", has_text="w[").all_text_contents()
+    assert weights[:3] == [f"w[{name}]" for name in NAMES]
 
 
 def test_each_kind_of_fault_is_noticed(browser, tmp_path):
