@@ -2,10 +2,10 @@
 
 import argparse
 import warnings
-from importlib import import_module
 from pathlib import Path
 
 import workbench as wb
+from benchmarks._parts import run_parts
 
 PARTS = ("false_alarms", "power", "real", "speed")
 
@@ -22,10 +22,7 @@ def main() -> None:
     options = parser.parse_args()
     wb.enable_compilation_cache()
     warnings.simplefilter("ignore", RuntimeWarning)  # a rare divergence is part of the trial
-    for name in options.parts:
-        part = import_module(f"benchmarks.critique.{name}")
-        print(f"\n## {part.__doc__}", flush=True)
-        part.run(options)
+    run_parts("benchmarks.critique", options)
 
 
 if __name__ == "__main__":

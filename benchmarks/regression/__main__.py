@@ -1,8 +1,9 @@
 """Hold Regression to R's estimates, to simulations, and to the speed of Bambi."""
 
 import argparse
-from importlib import import_module
 from pathlib import Path
+
+from benchmarks._parts import run_parts
 
 PARTS = ("agreement", "priors", "calibration", "coverage", "race")
 
@@ -17,10 +18,7 @@ def main() -> None:
     add("--simulations", type=int, default=200)
     add("--seed", type=int, default=0)
     options = parser.parse_args()
-    for name in options.parts:
-        part = import_module(f"benchmarks.regression.{name}")
-        print(f"\n## {part.__doc__}", flush=True)
-        part.run(options)
+    run_parts("benchmarks.regression", options)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
 """Time workbench beside other samplers, and through each of its interfaces."""
 
 import argparse
-from importlib import import_module
 from pathlib import Path
 
+from benchmarks._parts import run_parts
 from benchmarks.speed.cases import CHAINS, ROWS
 from benchmarks.speed.process import PEERS_ENVIRONMENT
 from benchmarks.speed.worker import SAMPLERS
@@ -38,10 +38,7 @@ def main() -> None:
     if not options.peers and (samples_peers or "table_jobs" in options.parts):
         parser.error("these parts and samplers need --peers")
     options.build.mkdir(parents=True, exist_ok=True)
-    for name in options.parts:
-        part = import_module(f"benchmarks.speed.{name}")
-        print(f"\n## {part.__doc__}", flush=True)
-        part.run(options)
+    run_parts("benchmarks.speed", options)
 
 
 if __name__ == "__main__":

@@ -48,9 +48,10 @@ def warm_up(chains: Chains, target_accept: float | None, *, allow_student: bool 
     # Under a poor metric, whole trajectories would cost more than all the rest of the run.
     records = chains.run(FIRST_WINDOW, target_accept or 0.8, shallow=True)
     # Where gradients are cheap, they give the better draws, unless the posterior is awkward.
-    awkward = records["diverging"].any() or not _is_white(chains, records)
-    if allow_student and not costly and awkward and (route := _tune_stand_in(chains)):
-        return route
+    if allow_student and not costly:
+        awkward = records["diverging"].any() or not _is_white(chains, records)
+        if awkward and (route := _tune_stand_in(chains)):
+            return route
     if chains.target.program.layout and (route := _tune_followed(chains, records, target_accept)):
         return route
     route = LAPLACE
